@@ -1,0 +1,3 @@
+from demfi.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Model settings and the bundle format. Needs no PyTorch."""

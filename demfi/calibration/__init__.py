@@ -1,0 +1,1 @@
+"""Lower precision with measured loss."""

@@ -1,0 +1,1 @@
+"""The PyTorch network and its weight files."""

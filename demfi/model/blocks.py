@@ -1,0 +1,69 @@
+"""Layers that both architectures use."""
+
+import torch
+from torch import Tensor, nn
+
+from demfi.bundle.settings import Fac
+from demfi.model.ops import Padding, sample, warp
+
+
+def conv(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3) -> nn.Conv2d:
+    """A convolution that keeps the size."""
+    height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
+    return nn.Conv2d(inputs, outputs, (height, width), padding=(height // 2, width // 2))
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, *, channels: int) -> None:
+        super().__init__()
+        self.conv1 = conv(channels, channels)
+        self.conv2 = conv(channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.conv2(torch.relu(self.conv1(x)))
+
+
+def residual_blocks(channels: int, count: int) -> nn.Sequential:
+    return nn.Sequential(*(ResidualBlock(channels=channels) for _ in range(count)))
+
+
+class ConvGRU(nn.Module):
+    """The update and reset gates share one convolution, in that order."""
+
+    def __init__(self, *, channels: int, kernel: int | tuple[int, int]) -> None:
+        super().__init__()
+        self.gates = conv(2 * channels, 2 * channels, kernel)
+        self.candidate = conv(2 * channels, channels, kernel)
+
+    def forward(self, hidden: Tensor, x: Tensor) -> Tensor:
+        update, reset = torch.sigmoid(self.gates(torch.cat([hidden, x], dim=1))).chunk(2, dim=1)
+        candidate = torch.tanh(self.candidate(torch.cat([reset * hidden, x], dim=1)))
+        return hidden + update * (candidate - hidden)
+
+
+class AttentiveCorrelation(nn.Module):
+    """FAC: bolsters one frame's features with what the flow finds in the other frame's."""
+
+    def __init__(self, *, channels: int, mode: Fac, padding: Padding = "zeros") -> None:
+        super().__init__()
+        self.mode = mode
+        self.padding = padding
+        self.key = conv(channels, channels, 1)
+        if mode != "released":
+            self.query = conv(channels, channels, 1)
+        self.fusion = conv(channels, channels, 1)
+        self.gate = nn.Sequential(conv(2 * channels, channels), nn.ReLU(), conv(channels, 1))
+
+    def forward(self, source: Tensor, keys: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+        """`keys` is `self.key` of the other frame. Returns the bolstered features and the weight left on `source`."""
+        if self.mode == "released":
+            # The authors' checkpoint reads at the absolute position `flow`, near the frame's top-left corner.
+            found = sample(keys, flow[:, :1].float(), flow[:, 1:].float()).to(source.dtype)
+        else:
+            found = warp(keys, flow, self.padding).to(source.dtype) if self.mode == "guided" else keys
+            # The normalisation is ours: a sigmoid of the scaled dot product.
+            correlation = (found * self.query(source)).mean(dim=1, keepdim=True) * self.key.out_channels**0.5
+            found = found * torch.sigmoid(correlation)
+        fused = self.fusion(found)
+        weight = torch.sigmoid(self.gate(torch.cat([source, fused], dim=1)))
+        return fused + weight * (source - fused), weight

@@ -1,0 +1,88 @@
+"""Warping, blending and flow reversal. Flows are (x, y) in pixels, and all of this runs in FP32."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+Padding = Literal["zeros", "border"]
+
+
+def positions(flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Where `flow` (N, 2, H, W) sends each pixel: x and y, each (N, 1, H, W)."""
+    height, width = flow.shape[-2:]
+    columns = torch.arange(width, device=flow.device, dtype=torch.float32)
+    rows = torch.arange(height, device=flow.device, dtype=torch.float32)
+    return flow[:, :1].float() + columns, flow[:, 1:].float() + rows[:, None]
+
+
+def sample(image: Tensor, x: Tensor, y: Tensor, padding: Padding = "zeros") -> Tensor:
+    """Read `image` bilinearly at the pixel positions x and y, each (N, 1, h, w). The result is FP32."""
+    height, width = image.shape[-2:]
+    # Pixel centres, so that an image one pixel wide needs no division by zero. It reads the same places as
+    # the paper's align_corners=True.
+    grid = torch.stack([(2 * x[:, 0] + 1) / width - 1, (2 * y[:, 0] + 1) / height - 1], dim=-1)
+    return F.grid_sample(image.float(), grid, padding_mode=padding, align_corners=False)
+
+
+def warp(image: Tensor, flow: Tensor, padding: Padding = "zeros") -> Tensor:
+    """Read `image` at pixel + flow.
+
+    With "zeros", the paper's rule, a sample that is less than 99.9% inside the frame is zero. "border" repeats the
+    edge instead, which leaves no dark rim.
+    """
+    x, y = positions(flow)
+    warped = sample(image, x, y, padding)
+    if padding == "border":
+        return warped
+    height, width = image.shape[-2:]
+    inside = torch.minimum(x + 1, width - x).clamp(0, 1) * torch.minimum(y + 1, height - y).clamp(0, 1)
+    return warped * (inside >= 0.999).float()
+
+
+def blend_share(logit: Tensor, t: Tensor) -> Tensor:
+    """The first frame's share of a blend at time t, given the occlusion logit."""
+    visible = torch.sigmoid(logit.float())
+    first, second = (1 - t) * visible, t * (1 - visible)
+    return first / (first + second)
+
+
+def blend(first: Tensor, second: Tensor, motion: Tensor, t: Tensor, padding: Padding = "zeros") -> Tensor:
+    """Warp both to time t and mix them: FWB on features, PWB on pixels. `motion` is [ft0, ft1, occlusion logit]."""
+    share = blend_share(motion[:, 4:], t)
+    return share * warp(first, motion[:, :2], padding) + (1 - share) * warp(second, motion[:, 2:4], padding)
+
+
+def splat(flow: Tensor, scale: Tensor) -> Tensor:
+    """Send each pixel's flow to the four pixels around pixel + scale * flow, with Gaussian weights.
+
+    Returns (N, 3, H, W): the weighted sum of the flows, and the sum of the weights. Targets outside the frame are
+    dropped, and so are flows that are not finite.
+    """
+    height, width = flow.shape[-2:]
+    shift = scale * flow
+    whole = torch.floor(shift)
+    left, top = positions(whole)
+    part = shift - whole
+    values = torch.cat([flow, torch.ones_like(left)], dim=1)
+    indices, updates = [], []
+    for dx, dy in ((0, 0), (1, 0), (0, 1), (1, 1)):
+        x, y = left + dx, top + dy
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        weight = torch.exp(-((part[:, :1] - dx) ** 2 + (part[:, 1:] - dy) ** 2))
+        indices.append((torch.where(inside, y, 0.0).long() * width + torch.where(inside, x, 0.0).long()).flatten(2))
+        updates.append(torch.where(inside, values * weight, 0.0).flatten(2))
+    index = torch.cat(indices, dim=2).expand(-1, 3, -1)
+    sums = torch.zeros_like(values).flatten(2).scatter_add(2, index, torch.cat(updates, dim=2))
+    return sums.reshape(values.shape)
+
+
+def reverse(flows: Tensor, t: Tensor) -> Tensor:
+    """Complementary flow reversal (CFR): [f01, f10] to [ft0, ft1]."""
+    flows = flows.float()
+    forward, backward = splat(flows[:, :2], t), splat(flows[:, 2:], 1 - t)
+    norm = (1 - t) * forward[:, 2:] + t * backward[:, 2:]
+    # ft0 and ft1 are the same velocity, scaled by -t and by 1 - t.
+    velocity = ((1 - t) * forward[:, :2] - t * backward[:, :2]) / torch.where(norm > 0, norm, 1.0)
+    return torch.cat([-t * velocity, (1 - t) * velocity], dim=1)

@@ -1,0 +1,62 @@
+"""What each of the three stages takes and gives, in either architecture."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from demfi.model.ops import reverse
+
+Features = dict[str, Tensor]
+"""What `encode` hands to `synthesize`, by name. `flows` is always there: f01 and f10, FP32, in pixels of its own grid."""
+
+Trace = dict[str, Tensor]
+"""Pass one to a stage, and it records inner values there for `demfi inspect` and for extra losses.
+
+`fac_weight0`, `fac_weight1`: the weight that FAC leaves on each frame's own features.
+`motion0`, `motion1`, ...: [ft0, ft1, occlusion logit] after refinement and after each boost, on the grid of `flows`.
+"""
+
+
+class Frames(NamedTuple):
+    """Sharp RGB frames, each (N, 3, H, W), near [0, 1] but not clipped."""
+
+    s0: Tensor
+    st: Tensor
+    s1: Tensor
+
+
+class Encoder(nn.Module):
+    """Once per window."""
+
+    def forward(self, frames: Tensor, corner: Tensor | None = None, *, trace: Trace | None = None) -> Features:
+        """`frames` is (N, 12, H, W): four RGB frames in time order, in [0, 1], with sides that are multiples of 32.
+
+        A model with the `released` FAC also returns `corner`, its keys near the top-left corner. When `frames` is
+        a tile, pass the `corner` of the frame's top-left tile. Other models ignore the argument.
+        """
+        raise NotImplementedError
+
+
+class FlowReversal(nn.Module):
+    """Once per t: the network's only scatter."""
+
+    def forward(self, flows: Tensor, t: Tensor) -> Tensor:
+        """`flows` is (N, 4, h, w) and `t` is (N, 1, 1, 1). Returns `flows_t`: ft0 and ft1."""
+        return reverse(flows, t)
+
+
+class Synthesizer(nn.Module):
+    """Once per t."""
+
+    def forward(
+        self,
+        features: Features,
+        flows_t: Tensor,
+        t: Tensor,
+        boosts: int,
+        *,
+        every_boost: bool = False,
+        trace: Trace | None = None,
+    ) -> list[Frames]:
+        """The last item is the result. With `every_boost`, Decoder I's frames come first, then each boost's."""
+        raise NotImplementedError

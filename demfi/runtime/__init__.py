@@ -1,0 +1,1 @@
+"""Backends, and the frame stream above them."""

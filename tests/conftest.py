@@ -1,0 +1,65 @@
+import ctypes
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from demfi.bundle.settings import ModelSettings
+
+TINY_PAPER = ModelSettings(channels=8, extraction_blocks=1, residual_blocks=1, train_boosts=2, boosts=2)
+TINY_LITE = ModelSettings(
+    architecture="lite", channels=8, extraction_blocks=1, residual_blocks=1, train_boosts=1, boosts=1
+)
+ROOT = Path(__file__).parents[1]
+
+
+def has_gpu():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not has_gpu():
+        pytest.skip("no NVIDIA GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests out of the user's cache."""
+    os.environ["DEMFI_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def media():
+    """Real footage, which is not part of the repository."""
+    folder = ROOT.parent / "shared" / "media"
+    if not folder.is_dir():
+        pytest.skip("no ../shared/media")
+    return folder
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the `demfi` command in this process: cli("doctor", "--json")."""
+    from demfi.cli.app import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["demfi", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Result(stop.value.code or 0, *capsys.readouterr())
+
+    yield run
+    logging.getLogger("demfi").handlers = []
