@@ -1,0 +1,62 @@
+"""Options that several commands share. Each one's default is None, except Backend's, which is "auto"."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from demfi.errors import DemfiError
+
+_UNITS = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def parse_bytes(text: str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([kmgt]i?)b?", text.strip().lower())
+    if not match or not float(match[1]):
+        raise DemfiError(f"--max-memory is {text!r}; give an amount with its unit, such as 6GB, 1.5GiB or 800MB")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    """WxH to (width, height)."""
+    match = re.fullmatch(r"(\d+)\s*[x\N{MULTIPLICATION SIGN}]\s*(\d+)", text.strip().lower())
+    if not match or not int(match[1]) or not int(match[2]):
+        raise DemfiError(f"the size is {text!r}; give the width and height in pixels, such as 1280x720")
+    return int(match[1]), int(match[2])
+
+
+Model = Annotated[
+    Path | None,
+    typer.Option(
+        "--model", help="A bundle folder, a .safetensors file or the authors' .pt.", show_default="the built-in model"
+    ),
+]
+Backend = Annotated[
+    Literal["auto", "tensorrt", "onnxruntime", "torch"],
+    typer.Option("--backend", help="What runs the network. auto takes the fastest that works here."),
+]
+Device = Annotated[
+    str | None, typer.Option("--device", help="cpu, cuda or cuda:N.", show_default="the first GPU, or else the CPU")
+]
+Boosts = Annotated[
+    int | None, typer.Option("--boosts", help="Refinement rounds; fewer is faster.", show_default="the model's own")
+]
+Precision = Annotated[
+    Literal["fp32", "fp16", "int8", "fp8"] | None,
+    typer.Option(
+        "--precision",
+        help="int8 and fp8 need a bundle from `demfi calibrate`.",
+        show_default="a bundle's own, or else fp16 on a GPU and fp32 on a CPU",
+    ),
+]
+MaxMemory = Annotated[
+    int | None,
+    typer.Option(
+        "--max-memory",
+        parser=parse_bytes,
+        metavar="AMOUNT",
+        help="Memory for the network, such as 6GB. Frames that need more are done in tiles.",
+        show_default="what is free",
+    ),
+]

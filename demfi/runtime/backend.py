@@ -1,0 +1,107 @@
+"""The protocol that runs the three stages. Everything above it (windows, times, tiles, parity) is written once."""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from demfi.bundle.settings import ModelSettings
+from demfi.errors import DemfiError
+
+STAGES = ("encode", "align", "synthesize")
+
+Frame = Any
+"""HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`."""
+
+
+class Unavailable(DemfiError):
+    """This backend cannot work here. `auto` tries the next one; a backend that was asked for stops with this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendInfo:
+    backend: str
+    """tensorrt, onnxruntime or torch."""
+    device: str
+    """cpu or cuda:N."""
+    precision: str
+    boosts: int
+    model_hash: str
+    """Identifies the weights: the same for a weight file and for every bundle exported from it."""
+
+    def __str__(self) -> str:
+        boosts = f"{self.boosts} boost{'' if self.boosts == 1 else 's'}"
+        return f"{self.backend} on {self.device}, {self.precision}, {boosts}, model {self.model_hash[:8]}"
+
+
+class Pass(NamedTuple):
+    """One run of `align` and `synthesize`."""
+
+    t: float
+    ends: bool = False
+    """Whether S0 and S1 are wanted beside St."""
+
+
+class Sharp(NamedTuple):
+    """What a pass gives: frames of the window's size and `dtype`, clipped and rounded, which the caller may keep."""
+
+    s0: Frame | None
+    st: Frame
+    s1: Frame | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Window:
+    """One run of `encode`, and the passes that share it."""
+
+    frames: Sequence[Frame]
+    """Four frames in time order, of one size and type, not padded, and perhaps not contiguous.
+
+    Neighbouring windows share frames as the same objects, which never change, so an upload can be kept by identity.
+    """
+    passes: Sequence[Pass]
+    """At least one."""
+    dtype: np.dtype[Any]
+    """Of the results."""
+    reuse_corner: bool = False
+    """Set on each tile of a `released` model but the top-left one: use the `corner` of the last window without it."""
+
+
+class StageRun(NamedTuple):
+    outputs: dict[str, np.ndarray]
+    seconds: float
+    """The stage alone, without transfers. A GPU times it with events."""
+
+
+class Backend(Protocol):
+    """One thread uses a backend at a time. Any method raises `OutOfMemory` if need be, and the backend stays usable."""
+
+    info: BackendInfo
+    settings: ModelSettings
+    max_size: tuple[int, int] | None
+    """The largest width and height that it takes, if it has a limit. Larger frames are tiled by the caller."""
+    tensor_device: str | None
+    """PyTorch tensors on this device may be a window's frames; its results are then tensors there too."""
+
+    def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
+        """Yield one result for each pass of each window, in order. Windows may differ in size and type.
+
+        To overlap transfers with compute, a backend may draw one window beyond the one whose results it is yielding.
+        Closing the generator waits for the work in flight. Only one generator is open at a time.
+        """
+
+    def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
+        """Run one stage on host arrays, for parity and benchmarks.
+
+        Names and layouts are the model's (`demfi.model.stages`): `frames` (1, 12, H, W) in [0, 1] and padded, `t`
+        (1, 1, 1, 1), the features, `flows_t`, and `s0`, `st`, `s1` (1, 3, H, W). Inputs that the stage does not take
+        are ignored, and the others are cast as needed. Outputs are float32. Without `ends`, `synthesize` need give
+        only `st`.
+        """
+
+    def free_memory(self) -> int:
+        """Bytes that a window may use on the device: what is free, and what this backend already holds for windows."""
+
+    def close(self) -> None:
+        """Free everything. It is safe to call twice."""

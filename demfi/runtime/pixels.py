@@ -1,0 +1,45 @@
+"""Between users' frames and the stages' tensors, on the host."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from demfi.bundle.settings import SIZE_MULTIPLE
+
+PEAKS: dict[np.dtype[Any], float] = {np.dtype("uint8"): 255, np.dtype("uint16"): 65535, np.dtype("float32"): 1}
+"""White, in each type that a frame can have."""
+
+
+def round_up(length: int, multiple: int = SIZE_MULTIPLE) -> int:
+    return -(-length // multiple) * multiple
+
+
+def padding_sources(length: int, padded: int) -> np.ndarray:
+    """The row or column that each one of a padded frame copies: a reflection, or the edge where that is too short."""
+    index = np.arange(padded)
+    return np.where(index < length, index, 2 * (length - 1) - index if padded < 2 * length else length - 1)
+
+
+def pack(frames: Sequence[np.ndarray], size: tuple[int, int] | None = None) -> np.ndarray:
+    """HxWx3 frames to one (1, 3n, H, W) float32 array in [0, 1], padded to `size` (width, height) or as need be."""
+    height, width = frames[0].shape[:2]
+    padded_width, padded_height = size or (round_up(width), round_up(height))
+    packed = np.empty((len(frames), 3, padded_height, padded_width), np.float32)
+    for frame, planes in zip(frames, packed, strict=True):
+        np.divide(frame.transpose(2, 0, 1), PEAKS[frame.dtype], out=planes[:, :height, :width], dtype=np.float32)
+    packed[:, :, :height, width:] = packed[:, :, :height, padding_sources(width, padded_width)[width:]]
+    packed[:, :, height:] = packed[:, :, padding_sources(height, padded_height)[height:]]
+    return packed.reshape(1, -1, padded_height, padded_width)
+
+
+def unpack(planes: np.ndarray, *, width: int, height: int, dtype: np.dtype[Any]) -> np.ndarray:
+    """A stage's (1, 3, H, W) output to a new HxWx3 frame: cropped, clipped, and rounded if `dtype` is an integer."""
+    values = np.clip(planes[0, :, :height, :width], 0, 1, dtype=np.float32)
+    if dtype.kind == "u":
+        values *= PEAKS[dtype]
+        np.rint(values, out=values)
+    frame = np.empty((height, width, 3), dtype)
+    for channel in range(3):  # Several times as fast as one transposed copy.
+        frame[..., channel] = values[channel]
+    return frame
