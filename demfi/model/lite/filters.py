@@ -1,0 +1,64 @@
+"""Fixed image arithmetic. None of it is a convolution layer, so it stays FP32 at every precision."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def luma(rgb: Tensor) -> Tensor:
+    return rgb.mean(dim=1, keepdim=True)
+
+
+def shrink(x: Tensor, factor: int) -> Tensor:
+    return F.avg_pool2d(x, factor)
+
+
+def enlarge(x: Tensor, factor: int) -> Tensor:
+    return F.interpolate(x, scale_factor=float(factor), mode="bilinear", align_corners=False)
+
+
+def box(x: Tensor, size: int) -> Tensor:
+    """The mean over a square, with zeros outside the frame."""
+    if size == 3:
+        return F.avg_pool2d(x, 3, 1, 1)
+    return F.avg_pool2d(F.avg_pool2d(x, (1, size), 1, (0, size // 2)), (size, 1), 1, (size // 2, 0))
+
+
+def repeat_edge(x: Tensor) -> Tensor:
+    return F.pad(x, (1, 1, 1, 1), mode="replicate")
+
+
+def smooth(x: Tensor) -> Tensor:
+    """A 3x3 mean that does not darken the edge."""
+    return F.avg_pool2d(repeat_edge(x), 3, 1)
+
+
+def halve(x: Tensor) -> Tensor:
+    """Half the size through a [1, 2, 2, 1] filter, which aliases less than `shrink`."""
+    return shrink(smooth(x), 2)
+
+
+def gradients(x: Tensor) -> tuple[Tensor, Tensor]:
+    padded = repeat_edge(x)
+    return (padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]) / 2, (padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]) / 2
+
+
+def curvatures(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Second differences along x and along y."""
+    padded, twice = repeat_edge(x), 2 * x
+    return padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] - twice, padded[..., 2:, 1:-1] + padded[..., :-2, 1:-1] - twice
+
+
+def log_energy(energy: Tensor) -> Tensor:
+    """A mean square of pixel differences, on a scale of about -1 to 1 where contrast is only an offset."""
+    return torch.log(energy + 1e-6) * 0.2 + 1.6
+
+
+def squash(x: Tensor) -> Tensor:
+    """Linear near zero, and bounded for motion larger than any in training."""
+    return x / (1 + 0.3 * x.abs())
+
+
+def activity(energy: Tensor) -> Tensor:
+    """0 where frames are identical, and close to 1 where they differ by a few 8-bit levels."""
+    return energy / (energy + 2e-5)

@@ -1,0 +1,55 @@
+"""Layers that the small encoder and synthesizer share."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from demfi.model.blocks import conv, residual_blocks
+from demfi.model.lite.filters import enlarge
+
+
+def down(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, stride=2, padding=1), nn.ReLU())
+
+
+def up(x: Tensor) -> Tensor:
+    return F.interpolate(x, scale_factor=2.0, mode="nearest")
+
+
+def silent(layer: nn.Conv2d) -> nn.Conv2d:
+    """Start an output layer near zero, so that training starts from the fixed arithmetic's result."""
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.mul_(0.02)
+    return layer
+
+
+class MixingHead(nn.Module):
+    """From half-size features, a correction at full size: a weighted sum of given differences, plus free detail."""
+
+    def __init__(self, *, channels: int, differences: int) -> None:
+        super().__init__()
+        self.weights = silent(conv(channels, differences))
+        self.detail = silent(conv(channels, 12))
+
+    def forward(self, hidden: Tensor, differences: list[Tensor], active: Tensor) -> Tensor:
+        """`active` (half size) is zero where nothing moves, and there the correction is zero too."""
+        correction = F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
+        weights = enlarge((self.weights(hidden).float() * active).contiguous(), 2)
+        for weight, difference in zip(weights.split(1, dim=1), differences, strict=True):
+            correction = correction + weight * difference
+        return correction
+
+
+class Hourglass(nn.Module):
+    """Adds to its input what blocks at half of its size, and twice its width, make of it."""
+
+    def __init__(self, *, channels: int, blocks: int, inner: nn.Module | None = None) -> None:
+        super().__init__()
+        self.down = down(channels, 2 * channels)
+        self.inner = inner or nn.Identity()
+        self.blocks = residual_blocks(2 * channels, blocks)
+        self.up = conv(2 * channels, channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + up(self.up(self.blocks(self.inner(self.down(x)))))
