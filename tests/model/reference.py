@@ -1,7 +1,7 @@
 """Recorded outputs of the authors' network, and the seeded weights that it ran with.
 
-`reference.npz` holds `frames` (RGB uint8, in time order), `t`, `output_boosts0`, `1` and `3` (S0, St, S1 as RGB, clipped
-to [0, 1]) and some inner values. `checkpoint_keys.json` lists the names and shapes in the authors' checkpoint.
+`reference.npz` holds `frames` (RGB uint8, in time order), `t`, `output_boosts0`, `1` and `3` (S0, St, S1 as RGB,
+clipped to [0, 1]) and some inner values. `checkpoint_keys.json` lists the names and shapes in the authors' checkpoint.
 """
 
 import json
