@@ -1,0 +1,160 @@
+"""Between a codec's pixels and RGB, with the matrix and the range always named."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from av.video.format import VideoFormat
+from av.video.frame import VideoFrame
+from av.video.plane import VideoPlane
+from av.video.reformatter import Interpolation, VideoReformatter
+
+# Code points of ITU-T H.273, as FFmpeg uses them.
+RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
+LIMITED, FULL = 1, 2
+# The red and blue shares of luma, by matrix.
+LUMA = {
+    1: (0.2126, 0.0722),
+    4: (0.30, 0.11),
+    5: (0.299, 0.114),
+    6: (0.299, 0.114),
+    7: (0.212, 0.087),
+    9: (0.2627, 0.0593),
+}
+# Without these flags YUV to RGB comes out more than a level too dark.
+ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+
+
+def bit_depth(pixels: VideoFormat) -> int:
+    return max(8, *(component.bits for component in pixels.components))
+
+
+def is_yuv(pixels: VideoFormat) -> bool:
+    return not (pixels.is_rgb or pixels.has_palette or pixels.is_bayer) and len(pixels.components) >= 3
+
+
+def yuv_format(chroma: str, bits: int) -> str:
+    return f"yuv{chroma}p" if bits == 8 else f"yuv{chroma}p{bits}le"
+
+
+def plane_array(plane: VideoPlane, bits: int) -> np.ndarray:
+    """A view of one plane of a planar frame, without the padding of its rows."""
+    rows = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
+    return rows[:, : plane.width]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Colour:
+    """A stream's colour tags, as it states them."""
+
+    matrix: int = UNSPECIFIED
+    range: int = 0
+    primaries: int = UNSPECIFIED
+    transfer: int = UNSPECIFIED
+
+    @classmethod
+    def of(cls, frame: VideoFrame) -> "Colour":
+        return cls(
+            matrix=frame.colorspace if frame.colorspace in LUMA else UNSPECIFIED,
+            range=FULL if frame.format.name.startswith("yuvj") else frame.color_range,
+            primaries=frame.color_primaries if frame.color_primaries not in (0, 3) else UNSPECIFIED,
+            transfer=frame.color_trc if frame.color_trc not in (0, 3) else UNSPECIFIED,
+        )
+
+    def matrix_at(self, width: int, height: int) -> int:
+        """The matrix that players use: the stated one, or else BT.709 for HD and BT.601 for SD."""
+        if self.matrix in LUMA:
+            return self.matrix
+        return BT709 if width >= 1280 or height > 576 else BT601
+
+    def tag(self, target: Any) -> None:
+        """Write the tags on a frame or an encoder."""
+        target.colorspace, target.color_range = self.matrix, self.range
+        target.color_primaries, target.color_trc = self.primaries, self.transfer
+
+
+def _rgb_to_yuv(matrix: int, full: bool, bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix and offset from RGB in [0, 1] to code values."""
+    red, blue = LUMA[matrix]
+    luma = np.array([red, 1 - red - blue, blue])
+    rows = np.stack([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)])
+    step = 2 ** (bits - 8)
+    scale = np.full(3, 2**bits - 1) if full else np.array([219, 224, 224]) * step
+    return rows * scale[:, None], np.array([0 if full else 16, 128, 128]) * step
+
+
+class Converter:
+    """Converts frames for one thread.
+
+    swscale does the matrix where it is exact, which is the common 8-bit case. Above 8 bits its white is 0.4% off, and
+    into full range its chroma is half a level low, so there it only resamples chroma and NumPy does the matrix.
+    """
+
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+
+    def _reformat(self, frame: VideoFrame, pixels: str, **changes: Any) -> VideoFrame:
+        return self._scaler.reformat(frame, format=pixels, interpolation=ACCURATE, threads=1, **changes)
+
+    def to_rgb(self, frame: VideoFrame, *, deep: bool = False) -> np.ndarray:
+        """HxWx3, as uint16 if `deep` and otherwise uint8."""
+        bits = bit_depth(frame.format)
+        if not is_yuv(frame.format):
+            if bits == 8:
+                rgb = self._reformat(frame, "rgb24").to_ndarray()
+                return rgb * np.uint16(257) if deep else np.ascontiguousarray(rgb)
+            rgb = np.ascontiguousarray(self._reformat(frame, "gbrp16le").to_ndarray())
+            return rgb if deep else np.rint(rgb / np.float32(257)).astype(np.uint8)
+        colour = Colour.of(frame)
+        frame.colorspace = colour.matrix_at(frame.width, frame.height)
+        if bits == 8 and not deep:
+            return np.ascontiguousarray(self._reformat(frame, "rgb24", dst_color_range=FULL).to_ndarray())
+        planes = self._reformat(frame, yuv_format("444", bits)).planes
+        yuv = np.stack([plane_array(plane, bits) for plane in planes], dtype=np.float32).reshape(3, -1)
+        matrix, offset = _rgb_to_yuv(frame.colorspace, colour.range == FULL, bits)
+        white = 65535 if deep else 255
+        yuv -= offset[:, None].astype(np.float32)
+        values = yuv.T @ (np.linalg.inv(matrix).T * white).astype(np.float32)
+        values += 0.5
+        values.clip(0, white, out=values)
+        return values.astype(np.uint16 if deep else np.uint8).reshape(frame.height, frame.width, 3)
+
+    def from_rgb(self, rgb: np.ndarray, pixels: str, colour: Colour) -> VideoFrame:
+        """A frame in the format `pixels` from HxWx3 uint8 or uint16."""
+        height, width, _ = rgb.shape
+        target = VideoFormat(pixels)
+        bits, matrix = bit_depth(target), colour.matrix_at(width, height)
+        if not is_yuv(target) or (rgb.dtype == np.uint8 and bits == 8 and colour.range != FULL):
+            packed = "rgb24" if rgb.dtype == np.uint8 else "rgb48le"
+            frame = VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), packed)
+            if is_yuv(target):
+                frame.colorspace = matrix  # The result inherits it.
+                frame = self._reformat(frame, pixels, dst_color_range=LIMITED)
+            else:
+                frame = self._reformat(frame, pixels)
+        else:
+            weights, offset = _rgb_to_yuv(matrix, colour.range == FULL, bits)
+            values = (weights / np.iinfo(rgb.dtype).max).astype(np.float32) @ rgb.reshape(-1, 3).astype(np.float32).T
+            values += (offset[:, None] + 0.5).astype(np.float32)
+            values.clip(0, 2**bits - 1, out=values)
+            frame = VideoFrame(width, height, yuv_format("444", bits))
+            for plane, channel in zip(frame.planes, values, strict=True):
+                plane_array(plane, bits)[:] = channel.reshape(height, width)
+            frame = self._reformat(frame, pixels)
+        colour.tag(frame)
+        return frame
+
+    def repack(self, frame: VideoFrame, pixels: str, colour: Colour) -> VideoFrame:
+        """A decoded frame in the format `pixels`, with its samples untouched where that format can hold them."""
+        own, size = Colour.of(frame), (frame.width, frame.height)
+        same_coding = own.matrix_at(*size) == colour.matrix_at(*size) and (own.range == FULL) == (colour.range == FULL)
+        if not (is_yuv(frame.format) and is_yuv(VideoFormat(pixels)) and same_coding):
+            return self.from_rgb(self.to_rgb(frame, deep=bit_depth(frame.format) > 8), pixels, colour)
+        frame.color_range = own.range
+        frame, bits = self._reformat(frame, pixels), bit_depth(VideoFormat(pixels))
+        # A new frame, since the encoder would obey the decoder's picture type and copy its side data.
+        clean = VideoFrame(*size, pixels)
+        for target, source in zip(clean.planes, frame.planes, strict=True):
+            plane_array(target, bits)[:] = plane_array(source, bits)
+        colour.tag(clean)
+        return clean

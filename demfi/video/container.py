@@ -1,0 +1,53 @@
+"""Opens files through FFmpeg so that a path is only ever a path."""
+
+import sys
+from pathlib import Path
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
+from av.video.stream import VideoStream
+
+from demfi.errors import DemfiError
+
+PIPE = "-"
+
+
+def open_input(path: str | Path) -> InputContainer:
+    """Open a media file, or Y4M on standard input for `-`."""
+    if path == PIPE:
+        try:
+            return av.open("pipe:", "r", "yuv4mpegpipe", container_options={"fd": str(sys.stdin.fileno())})
+        except av.FFmpegError:
+            raise DemfiError(
+                "standard input is not Y4M; send it with `ffmpeg -i IN -strict -1 -f yuv4mpegpipe -`"
+            ) from None
+    path = Path(path)
+    if not path.is_file():
+        raise DemfiError(f"{path} is not a file that exists; check the path")
+    if path.stat().st_size == 0:
+        raise DemfiError(f"{path} is empty; copy or download it again")
+    # A `%d` is not a pattern, and a playlist cannot reach the network.
+    options = {"pattern_type": "none", "protocol_whitelist": "file"}
+    try:
+        return av.open(f"file:{path.absolute()}", "r", container_options=options, metadata_errors="replace")
+    except av.FFmpegError as error:
+        raise DemfiError(
+            f"{path} is not a video, or is truncated ({error.strerror}); check that it plays, or copy it again"
+        ) from None
+
+
+def open_output(path: Path, muxer: str, options: dict[str, str] | None = None) -> OutputContainer:
+    return av.open(f"file:{path.absolute()}", "w", muxer, container_options=options)
+
+
+def main_video(container: InputContainer, name: str | Path) -> VideoStream:
+    """The stream that a player would show: the default one, then the largest, and never cover art."""
+    stills = Disposition.attached_pic | Disposition.timed_thumbnails
+    videos = [stream for stream in container.streams.video if not stream.disposition & stills]
+    if not videos:
+        raise DemfiError(f"{name} has no video stream; give a video file or a folder of images")
+    videos = [stream for stream in videos if stream.codec_context is not None]
+    if not videos:
+        raise DemfiError(f"{name} has a video codec that cannot be decoded; convert it to H.264 or FFV1 first")
+    return max(videos, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))

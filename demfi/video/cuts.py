@@ -1,0 +1,141 @@
+"""Finds cuts and repeated frames in one pass, a few frames behind the decoder."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from av.video.frame import VideoFrame
+
+from demfi.video.likeness import Thumbnail, Thumbnailer
+
+T = TypeVar("T")
+
+LONGEST_REPEAT = 3  # More copies of a frame than this are a still, and stay one.
+_LONGEST_FLASH = 3
+_REACH = 6  # Frames that a decision looks at, on each side.
+# On real footage, motion leaves a mismatch of up to 0.3 and a cut leaves 0.4 to 0.7.
+_SUSPECT, _CERTAIN = 0.3, 0.6
+_SPIKE = 1.8
+
+
+class Marked(NamedTuple, Generic[T]):
+    item: T
+    cut: bool  # The first frame of a new shot.
+    repeat: bool  # A copy of the frame before, with motion on both sides.
+
+
+class _Change:
+    """From one frame to another."""
+
+    def __init__(self, before: Thumbnail, after: Thumbnail) -> None:
+        self.before, self.after = before, after
+        self.mean, self.peak = before.difference(after)
+        self.in_flash = False
+
+    @cached_property
+    def flat(self) -> bool:
+        return self.before.flat or self.after.flat
+
+    @cached_property
+    def large(self) -> bool:
+        return self.mean > 4 and self.mean > (20 if self.flat else 0.3 * max(self.before.contrast, self.after.contrast))
+
+    @cached_property
+    def mismatch(self) -> float:
+        return self.before.mismatch(self.after) if self.large else 0.0
+
+    @property
+    def recoloured(self) -> bool:
+        return float(np.abs(self.before.tint - self.after.tint).sum()) > 0.15
+
+
+def _is_cut(earlier: list[_Change], change: _Change, later: list[_Change]) -> bool:
+    """`earlier` and `later` run outwards from `change`."""
+    if change.in_flash or not change.large:
+        return False
+    # The calmer of two changes on each side, so that the two ends of a one-frame shot do not hide each other.
+    sides = [side[:2] for side in (earlier, later) if side]
+    if any(len(side) == 2 for side in sides):
+        sides = [side for side in sides if len(side) == 2]
+    spike = all(change.mean > _SPIKE * min(near.mean for near in side) for side in sides)
+    if change.flat:
+        return spike
+    if change.mismatch > _CERTAIN or (spike and change.recoloured):
+        return True
+    return change.mismatch > _SUSPECT and (
+        spike or all(change.mismatch > 2 * min(near.mismatch for near in side) for side in sides)
+    )
+
+
+def _mark_flash(change: _Change, later: list[_Change]) -> bool:
+    """A flash lights or blows out the picture for a moment, after which the same shot goes on."""
+    before, run = change.before, [change]
+    for following in later[:_LONGEST_FLASH]:
+        lit = following.before
+        if lit.brightness < before.brightness + 10:
+            return False
+        if lit.brightness < 200 and before.mismatch(lit) > 0.4:
+            return False
+        run.append(following)
+        if _Change(before, following.after).mismatch < _SUSPECT:
+            for part in run:
+                part.in_flash = True
+            return True
+    return False
+
+
+def _repeats(previous: _Change, ahead: list[_Change]) -> int:
+    """How many of the changes ahead are mere copies, between the motion before them and the motion after."""
+    for count, following in enumerate(ahead[1 : LONGEST_REPEAT + 1], start=1):
+        mean, peak = min(previous.mean, following.mean), min(previous.peak, following.peak)
+        # A copy is exact only until it is compressed.
+        noise = min(peak / 2, max(10, peak / 8))
+        if peak >= 4 and all(copy.mean < mean / 4 and copy.peak <= noise for copy in ahead[:count]):
+            earlier = [*ahead[count - 1 :: -1], previous]
+            return 0 if _is_cut(earlier, following, ahead[count + 1 :]) else count
+    return 0
+
+
+def mark(thumbnails: Iterable[tuple[T, Thumbnail]]) -> Iterator[Marked[T]]:
+    """Mark each item as a cut, a repeat or neither."""
+    items: deque[T] = deque()
+    ahead: deque[_Change] = deque()
+    earlier: deque[_Change] = deque(maxlen=2)
+    copies = 0
+
+    def decide() -> Marked[T]:
+        nonlocal copies
+        if not copies and earlier:
+            copies = _repeats(earlier[0], list(ahead))
+        change, repeat = ahead.popleft(), copies > 0
+        cut = not repeat and _is_cut(list(earlier), change, list(ahead)) and not _mark_flash(change, list(ahead))
+        copies -= repeat
+        earlier.appendleft(change)
+        return Marked(items.popleft(), cut, repeat)
+
+    last = None
+    for item, thumbnail in thumbnails:
+        if last is None:
+            yield Marked(item, False, False)
+        else:
+            items.append(item)
+            ahead.append(_Change(last, thumbnail))
+        last = thumbnail
+        if len(ahead) > _REACH:
+            yield decide()
+    while ahead:
+        yield decide()
+
+
+def find_cuts(frames: Iterable[np.ndarray]) -> list[int]:
+    """The index of each new shot's first frame, in HxWx3 RGB frames (uint8, uint16, or floats in [0, 1])."""
+    shrink = Thumbnailer()
+
+    def thumbnail(rgb: np.ndarray) -> Thumbnail:
+        if rgb.dtype != np.uint8:
+            rgb = (rgb >> 8 if rgb.dtype == np.uint16 else rgb.clip(0, 1) * 255).astype(np.uint8)
+        return shrink(VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), "rgb24"))
+
+    return [marked.item for marked in mark(enumerate(map(thumbnail, frames))) if marked.cut]

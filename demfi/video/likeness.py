@@ -1,0 +1,101 @@
+"""How alike two frames are, judged on thumbnails."""
+
+from functools import cached_property
+
+import numpy as np
+from av.video.frame import VideoFrame
+from av.video.reformatter import Interpolation, VideoReformatter
+from numpy.lib.stride_tricks import sliding_window_view
+
+WIDTH, HEIGHT = 128, 72
+_BLOCK_ROWS, _BLOCK_COLUMNS, _REACH = 12, 16, 4  # In pixels of the half-size grey picture.
+_FLAT_LEVELS = 2.0
+
+
+class Thumbnail:
+    """A frame as 72x128x3 uint8, whatever its shape. All but the plain difference is computed only on demand."""
+
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.pixels = pixels
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        rows = (self.pixels @ np.full(3, 1 / 12, np.float32)).reshape(HEIGHT // 2, 2, WIDTH)
+        pairs = rows[:, 0] + rows[:, 1]
+        return pairs[:, ::2] + pairs[:, 1::2]
+
+    @cached_property
+    def brightness(self) -> float:
+        return float(self.grey.mean())
+
+    @cached_property
+    def contrast(self) -> float:
+        return float(self.grey.std())
+
+    @property
+    def flat(self) -> bool:
+        return self.contrast < _FLAT_LEVELS
+
+    @cached_property
+    def tint(self) -> np.ndarray:
+        """Each channel's share of the light, which a change of exposure leaves alone."""
+        channels = self.pixels.mean(axis=(0, 1)) + 16
+        return channels / channels.sum()
+
+    def difference(self, other: "Thumbnail") -> tuple[float, float]:
+        """The mean and the largest difference, in 8-bit levels."""
+        gap = np.maximum(self.pixels, other.pixels) - np.minimum(self.pixels, other.pixels)
+        return int(gap.sum(dtype=np.uint32)) / gap.size, float(gap.max())
+
+    def mismatch(self, other: "Thumbnail") -> float:
+        """The share of the picture's structure that neither motion nor exposure explains: 0 to about 1."""
+        if self.flat or other.flat:
+            return 1.0
+        before, after = self.grey, other.grey
+        best = _block_mismatch(before, after)
+        if best > 0.1:
+            down, right = _camera_shift(before, after)
+            if down or right:
+                best = min(best, _block_mismatch(_overlap(before, -down, -right), _overlap(after, down, right)))
+        return best
+
+
+class Thumbnailer:
+    def __init__(self) -> None:
+        self._scaler = VideoReformatter()
+
+    def __call__(self, frame: VideoFrame) -> Thumbnail:
+        small = self._scaler.reformat(frame, WIDTH, HEIGHT, "rgb24", interpolation=Interpolation.AREA, threads=1)
+        return Thumbnail(small.to_ndarray())
+
+
+def _overlap(picture: np.ndarray, down: int, right: int) -> np.ndarray:
+    rows, columns = picture.shape
+    return picture[max(down, 0) : rows + min(down, 0), max(right, 0) : columns + min(right, 0)]
+
+
+def _camera_shift(before: np.ndarray, after: np.ndarray) -> tuple[int, int]:
+    """The shift of the whole picture, by phase correlation."""
+    rows, columns = before.shape
+    window = np.outer(np.hanning(rows), np.hanning(columns)) ** 0.25
+    first, second = (np.fft.rfft2((picture - picture.mean()) * window) for picture in (before, after))
+    cross = second * first.conj()
+    peak = int(np.fft.irfft2(cross / (np.abs(cross) ** 0.8 + 1e-6), before.shape).argmax())
+    return (peak // columns + rows // 2) % rows - rows // 2, (peak % columns + columns // 2) % columns - columns // 2
+
+
+def _block_mismatch(before: np.ndarray, after: np.ndarray) -> float:
+    """One minus each block's best correlation nearby, weighted by how much there is in the block to match."""
+    shape = (_BLOCK_ROWS, _BLOCK_COLUMNS)
+    side = 2 * _REACH + 1
+    blocks = sliding_window_view(after, shape)[:: shape[0], :: shape[1]].reshape(-1, 1, shape[0] * shape[1])
+    places = sliding_window_view(np.pad(before, _REACH, mode="edge"), shape)
+    nearby = sliding_window_view(places, (side, side), axis=(0, 1))[:: shape[0], :: shape[1]]
+    candidates = nearby.reshape(len(blocks), -1, side * side)
+    blocks = blocks - blocks.mean(axis=2, keepdims=True)
+    candidates = candidates - candidates.mean(axis=1, keepdims=True)
+    own = np.linalg.norm(blocks, axis=2)
+    theirs = np.sqrt(np.einsum("bpc,bpc->bc", candidates, candidates))
+    correlation = ((blocks @ candidates)[:, 0] / (own * theirs + 1e-3)).max(axis=1)
+    weights = own[:, 0] + theirs[:, side * side // 2] + 1e-3
+    return float(np.average(1 - correlation, weights=weights))

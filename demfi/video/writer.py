@@ -1,0 +1,27 @@
+"""The simple way to write a video."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+from demfi.files import atomic_path
+from demfi.video.colour import BT709, LIMITED, Colour, Converter
+
+
+def write_frames(path: str | Path, frames: Iterable[np.ndarray], rate: Fraction) -> None:
+    """Write HxWx3 RGB frames as visually lossless H.264. The file appears only when it is complete."""
+    colour, converter = Colour(matrix=BT709, range=LIMITED, primaries=BT709, transfer=BT709), Converter()
+    with atomic_path(Path(path)) as scratch, av.open(f"file:{scratch.absolute()}", "w") as container:
+        stream = container.add_stream("libx264", Fraction(rate), {"crf": "14", "preset": "veryfast"})
+        for index, rgb in enumerate(frames):
+            if index == 0:
+                stream.height, stream.width = rgb.shape[:2]
+                stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
+                colour.tag(stream)
+            frame = converter.from_rgb(rgb, stream.pix_fmt, colour)
+            frame.pts = index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
