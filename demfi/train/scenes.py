@@ -11,7 +11,6 @@ COARSE = 4
 """Paths are smooth, so they are worked out on a grid this much coarser than the frame."""
 
 
-
 @dataclass(frozen=True, kw_only=True)
 class Path:
     """A quantity that changes with time, counted in frame intervals: a drift, a bend and a few tremors."""
@@ -192,7 +191,9 @@ class Scene:
         points = self._points(torch.linspace(0, self.size - 1, self.size // COARSE))
         picture = torch.empty(0)
         for layer in self.layers:
-            grid = F.interpolate(layer.grid(points, times).contiguous(), size=self.size, mode="bilinear", align_corners=True)
+            grid = F.interpolate(
+                layer.grid(points, times).contiguous(), size=self.size, mode="bilinear", align_corners=True
+            )
             colour, opacity = layer.look(grid)
             picture = colour if opacity is None else picture.lerp_(colour, opacity)
         return picture

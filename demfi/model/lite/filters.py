@@ -46,7 +46,9 @@ def gradients(x: Tensor) -> tuple[Tensor, Tensor]:
 def curvatures(x: Tensor) -> tuple[Tensor, Tensor]:
     """Second differences along x and along y."""
     padded, twice = repeat_edge(x), 2 * x
-    return padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] - twice, padded[..., 2:, 1:-1] + padded[..., :-2, 1:-1] - twice
+    return padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] - twice, padded[..., 2:, 1:-1] + padded[
+        ..., :-2, 1:-1
+    ] - twice
 
 
 def log_energy(energy: Tensor) -> Tensor:

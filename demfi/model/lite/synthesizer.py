@@ -32,7 +32,9 @@ def match(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor, Tensor
     signals = torch.cat([error, greys[:, 2:] - mixed], dim=1)
     means = shrink(torch.cat([dx * error, dy * error, dx * dx + dy * dy, error * error, signals], dim=1), 2)
     step = means[:, :2] / (means[:, 2:3] + means[:, 3:4] + 1e-5)
-    cues = torch.cat([2 * step, log_energy(means[:, 2:4]), squash(16 * means[:, 4:]), 2 * t.expand_as(step[:, :1]) - 1], 1)
+    cues = torch.cat(
+        [2 * step, log_energy(means[:, 2:4]), squash(16 * means[:, 4:]), 2 * t.expand_as(step[:, :1]) - 1], 1
+    )
     return squash(16 * torch.cat([signals, dx, dy], dim=1)), cues
 
 

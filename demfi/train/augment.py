@@ -1,0 +1,75 @@
+"""From a clip to a training sample."""
+
+import io
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from demfi.train.clips import Clip
+from demfi.train.recipe import Augmentation
+
+
+class Sample(NamedTuple):
+    """Pictures are float RGB in [0, 1]. A batch has one more leading axis."""
+
+    frames: Tensor
+    """(12, S, S)"""
+    t: Tensor
+    targets: Tensor
+    """(3, 3, S, S): S0, St and S1."""
+    flows: Tensor
+    """As in `Clip`. NaN where the motion is not known."""
+
+
+def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation) -> Sample:
+    steps, size = len(clip.sharp) - 1, clip.sharp.shape[-1]
+    step = int(random.integers(1, steps))
+    pictures = torch.cat([clip.blurry, clip.sharp[[0, step, steps]]]) / 255
+    flows = torch.full((8, size // 4, size // 4), torch.nan) if clip.flows is None else clip.flows
+    flows = flows.unflatten(0, (4, 2)).clone()
+
+    if settings.flips:
+        for axis in (0, 1):
+            if random.random() < 0.5:
+                pictures, flows = pictures.flip(-1 - axis), flows.flip(-1 - axis)
+                flows[:, axis] *= -1
+        if random.random() < 0.5:
+            pictures, flows, step = pictures[[3, 2, 1, 0, 6, 5, 4]], flows[[1, 0, 3, 2]], steps - step
+    if settings.transpose and random.random() < 0.5:
+        pictures, flows = pictures.transpose(-1, -2), flows.transpose(-1, -2).flip(1)
+    if random.random() < settings.colour:
+        pictures = _recolour(pictures, random)
+
+    clean, targets = pictures[:4], pictures[4:]
+    frames = clean
+    if random.random() < settings.noise:
+        noise = random.standard_normal((4, random.choice([1, 3]), size, size), dtype=np.float32)
+        frames = frames + torch.from_numpy(noise) * random.uniform(0, 3 / 255)
+    frames = (frames.clamp(0, 1) * 255).round() / 255
+    if random.random() < settings.compression:
+        quality = int(random.integers(60, 96))
+        frames = torch.stack([_compress(frame, quality) for frame in frames])
+    # Grain stays in S0 and S1: the network learns neither to amplify it nor to repaint frames that are sharp.
+    targets[[0, 2]] += (frames - clean)[1:3]
+    if random.random() < settings.shot_ends:
+        outer, inner, flow = (0, 1, 2) if random.random() < 0.5 else (3, 2, 3)
+        frames[outer], flows[flow] = frames[inner], 0
+    return Sample(
+        frames.flatten(0, 1).contiguous(), torch.tensor(step / steps), targets.contiguous(), flows.flatten(0, 1)
+    )
+
+
+def _recolour(pictures: Tensor, random: np.random.Generator) -> Tensor:
+    """Only changes that commute with averaging, so that the blur stays true."""
+    gain = random.uniform(0.35, 1)
+    pictures = pictures[:, random.permutation(3).tolist()] * gain + random.uniform(0, 1 - gain)
+    return 1 - pictures if random.random() < 0.2 else pictures
+
+
+def _compress(frame: Tensor, quality: int) -> Tensor:
+    stored = io.BytesIO()
+    Image.fromarray((frame * 255).round().byte().permute(1, 2, 0).numpy()).save(stored, "JPEG", quality=quality)
+    return torch.from_numpy(np.array(Image.open(stored))).permute(2, 0, 1) / 255
