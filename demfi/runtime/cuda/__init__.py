@@ -1,0 +1,1 @@
+"""CUDA calls behind one small protocol, and the flow-reversal kernel."""

@@ -1,0 +1,79 @@
+"""The work around the engines: flow reversal, which TensorRT cannot do without a plugin, and pixel conversion."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib import resources
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demfi.bundle.tensors import Size
+from demfi.runtime.cuda.driver import Driver
+from demfi.runtime.cuda.nvrtc import compile_source
+
+KERNELS = ("splat", "resolve", "pack", "unpack")
+THREADS = 256
+
+
+class FrameLayout(NamedTuple):
+    """A contiguous HxWx3 frame."""
+
+    size: Size
+    dtype: np.dtype[Any]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size[1], self.size[0], 3
+
+    @property
+    def size_bytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+def kernel_source() -> str:
+    folder = resources.files("demfi.runtime.cuda")
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in ("reversal.cu", "pixels.cu"))
+
+
+def reversal_scratch_bytes(size: Size) -> int:
+    """Six planes of 64-bit sums."""
+    return 6 * 8 * math.prod(size)
+
+
+class Kernels:
+    """Each method queues its work on `stream`. Its other integers are device addresses."""
+
+    def __init__(self, *, driver: Driver, owner: ExitStack) -> None:
+        self._driver = driver
+        image = compile_source(kernel_source(), driver.gpu.capability)
+        self._kernels = dict(zip(KERNELS, driver.load_kernels(image, KERNELS, owner), strict=True))
+
+    def reverse(self, *, flows: int, t: int, flows_t: int, scratch: int, size: Size, stream: int) -> None:
+        """The `align` stage, on FP32 flows of this size. `scratch` is `reversal_scratch_bytes` of anything."""
+        width, height = size
+        pixels = width * height
+        # The largest power of two that every pixel can add to one signed 64-bit sum.
+        full_scale = 2.0 ** (63 - pixels.bit_length())
+        values = [np.int32(height), np.int32(width), np.float32(full_scale)]
+        self._driver.fill(scratch, 0, reversal_scratch_bytes(size) // 4, stream)
+        self._launch("splat", 2 * pixels, [flows, t, scratch], values, stream)
+        self._launch("resolve", pixels, [scratch, t, flows_t], values, stream)
+
+    def pack(self, *, frame: int, planes: int, layout: FrameLayout, padded: Size, stream: int) -> None:
+        """A frame to three padded FP32 planes in [0, 1]."""
+        self._launch("pack", math.prod(padded), [frame, planes], _sizes(layout, padded), stream)
+
+    def unpack(self, *, planes: int, frame: int, layout: FrameLayout, padded: Size, stream: int) -> None:
+        """Three padded FP32 planes to a frame: cropped, clipped, and rounded if its type is an integer."""
+        self._launch("unpack", math.prod(layout.size), [planes, frame], _sizes(layout, padded), stream)
+
+    def _launch(
+        self, name: str, threads: int, addresses: Sequence[int], values: Sequence[np.generic], stream: int
+    ) -> None:
+        arguments = [*map(np.uint64, addresses), *values]
+        self._driver.launch(self._kernels[name], -(-threads // THREADS), THREADS, arguments, stream)
+
+
+def _sizes(layout: FrameLayout, padded: Size) -> list[np.generic]:
+    return [np.int32(value) for value in (layout.dtype.itemsize, *layout.shape[:2], padded[1], padded[0])]

@@ -1,0 +1,219 @@
+"""The TensorRT backend. This module imports without TensorRT."""
+
+import hashlib
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import ExitStack, suppress
+
+import numpy as np
+
+from demfi.bundle.form import Precision, Sampling
+from demfi.bundle.manifest import Bundle
+from demfi.bundle.tensors import Size
+from demfi.errors import DemfiError
+from demfi.runtime.backend import BackendInfo, Sharp, StageRun, Unavailable, Window
+from demfi.runtime.cuda.driver import CudaError, Driver
+from demfi.runtime.cuda.kernels import FrameLayout, Kernels
+from demfi.runtime.cuda.select import gpu_index, open_driver
+from demfi.runtime.pixels import round_up
+from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
+from demfi.runtime.tensorrt.loader import EngineLoader
+from demfi.runtime.tensorrt.transfers import RESULT_SLOTS, Download, Downloader, Uploader
+from demfi.runtime.tensorrt.workspace import Workspace
+
+
+def probe(device: str = "cuda:0") -> str:
+    """What the backend would run on, in one line. Raises `Unavailable` if it cannot run."""
+    driver, library = _open(device)
+    return f"{library.name} on {driver.gpu.name}, CUDA {driver.gpu.cuda_version}"
+
+
+def _open(device: str) -> tuple[Driver, Library]:
+    if device == "cpu":
+        raise Unavailable("TensorRT runs only on an NVIDIA GPU; use --device cuda, or another --backend")
+    try:
+        return open_driver(gpu_index(device)), load_library()
+    except (CudaError, TensorRTError) as error:
+        raise Unavailable(str(error)) from None
+
+
+class TensorRTBackend:
+    """Holds the engines and buffers of one frame size at a time, from the first window of that size."""
+
+    tensor_device: str | None = None
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        *,
+        device: str = "cuda:0",
+        precision: Precision | None = None,
+        sampling: Sampling | None = None,
+    ) -> None:
+        driver, library = _open(device)
+        self._driver = driver
+        self.settings = bundle.settings
+        self.max_size = bundle.size
+        precision = precision or bundle.precision
+        self.info = BackendInfo(
+            backend="tensorrt",
+            device=f"cuda:{driver.gpu.index}",
+            precision=precision,
+            boosts=bundle.boosts,
+            model_hash=bundle.weights_sha256,
+        )
+        self._loader = EngineLoader(
+            bundle=bundle, precision=precision, sampling=sampling, library=library, driver=driver
+        )
+        self._workspace: Workspace | None = None
+        self._transfers: tuple[Uploader, Downloader] | None = None
+        self._slot_bytes = (0, 0)
+        self._workspace_owner, self._transfers_owner = ExitStack(), ExitStack()
+        with driver.active(), ExitStack() as owner:
+            try:
+                self._kernels = Kernels(driver=driver, owner=owner)
+            except CudaError as error:
+                raise Unavailable(str(error)) from None
+            self._streams = self._upload, self._compute, self._download = [
+                driver.create_stream(owner) for _ in range(3)
+            ]
+            self._timer = driver.create_event(owner), driver.create_event(owner)
+            self._owner = owner.pop_all()
+
+    def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
+        pending: deque[Download] = deque()
+
+        def collect(*, leave: int) -> Generator[Sharp, None, None]:
+            while len(pending) > leave:
+                with self._driver.active():
+                    result = downloader.collect(pending.popleft())
+                yield result  # With the GPU not active, since the caller may go on from another thread.
+
+        try:
+            for window in windows:
+                height, width = window.frames[0].shape[:2]
+                source = FrameLayout((width, height), window.frames[0].dtype)
+                result = FrameLayout((width, height), np.dtype(window.dtype))
+                size = self._padded(width, height)
+                if not self._holds(size, source, result):
+                    yield from collect(leave=0)
+                with self._driver.active():
+                    workspace = self._workspace_for(size, keep_corner=window.reuse_corner)
+                    uploader, downloader = self._transfers_for(source, result)
+                    uploader.send(window.frames, source, workspace)
+                    workspace.enqueue("encode-tile" if window.reuse_corner else "encode")
+                for t, ends in window.passes:
+                    yield from collect(leave=RESULT_SLOTS - 1)
+                    with self._driver.active():
+                        workspace.set_time(t)
+                        workspace.enqueue("align")
+                        workspace.enqueue("synthesize" if ends else "synthesize-st")
+                        pending.append(downloader.start(("s0", "st", "s1") if ends else ("st",), result, workspace))
+                # This window's last passes keep the GPU busy while the next window is drawn.
+                yield from collect(leave=len(window.passes))
+            yield from collect(leave=0)
+        finally:
+            if self._transfers:
+                self._transfers[0].forget()
+            self._finish()
+
+    def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
+        step = "synthesize-st" if stage == "synthesize" and not ends else stage
+        driver, (start, end) = self._driver, self._timer
+        with driver.active():
+            workspace = self._workspace_for(self._size_of(stage, inputs))
+            for name in workspace.inputs_of(step):
+                workspace.write(name, inputs[name])
+            driver.record(start, self._compute)
+            workspace.enqueue(step)
+            driver.record(end, self._compute)
+            outputs = {name: workspace.read(name) for name in workspace.outputs_of(step)}
+            return StageRun(outputs, driver.elapsed_seconds(start, end))
+
+    def engine_id(self, width: int, height: int) -> str:
+        """Identifies the engines that frames of this size run on, with the GPU and its driver. It loads them."""
+        with self._driver.active():
+            engines = self._workspace_for(self._padded(width, height)).engines
+        gpu = self._driver.gpu
+        parts = [gpu.name, gpu.cuda_version, self._loader.library.name, *(item.sha256 for item in engines.values())]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+
+    def free_memory(self) -> int:
+        held = [self._workspace, *(self._transfers or ())]
+        with self._driver.active():
+            return self._driver.free_bytes() + sum(item.size_bytes for item in held if item)
+
+    def close(self) -> None:
+        with suppress(CudaError), self._driver.active(), self._owner:  # After a fault, CUDA refuses every call.
+            self._release()
+            self._streams = []
+
+    def _padded(self, width: int, height: int) -> Size:
+        if self.max_size and (width > self.max_size[0] or height > self.max_size[1]):
+            raise DemfiError(
+                f"the frames are {width}x{height}, and this bundle takes up to {self.max_size[0]}x{self.max_size[1]}; "
+                "export one without --size"
+            )
+        return self.max_size or (round_up(width), round_up(height))
+
+    def _size_of(self, stage: str, inputs: Mapping[str, np.ndarray]) -> Size:
+        """The padded frame size that a stage's inputs belong to."""
+        if self.max_size:
+            return self.max_size
+        name = "frames" if stage == "encode" else "flows"
+        encode = self._loader.bundle.stages["encode"]
+        spec = next(spec for spec in (*encode.inputs, *encode.outputs) if spec.name == name)
+        scale = 32 // spec.shape_at(32, 32)[-1]
+        return inputs[name].shape[-1] * scale, inputs[name].shape[-2] * scale
+
+    def _holds(self, size: Size, source: FrameLayout, result: FrameLayout) -> bool:
+        fits = source.size_bytes <= self._slot_bytes[0] and result.size_bytes <= self._slot_bytes[1]
+        return fits and self._workspace is not None and self._workspace.size == size
+
+    def _workspace_for(self, size: Size, *, keep_corner: bool = False) -> Workspace:
+        if self._workspace is None or self._workspace.size != size:
+            corner = self._workspace.read("corner") if keep_corner and self._workspace else None
+            self._release()
+            with ExitStack() as owner:
+                workspace = Workspace(
+                    engines=self._loader.load(size, owner),
+                    size=size,
+                    driver=self._driver,
+                    kernels=self._kernels,
+                    stream=self._compute,
+                    owner=owner,
+                )
+                if corner is not None:
+                    workspace.write("corner", corner)
+                self._workspace, self._workspace_owner = workspace, owner.pop_all()
+        return self._workspace
+
+    def _transfers_for(self, source: FrameLayout, result: FrameLayout) -> tuple[Uploader, Downloader]:
+        needed = (max(source.size_bytes, self._slot_bytes[0]), max(result.size_bytes, self._slot_bytes[1]))
+        if self._transfers is None or needed != self._slot_bytes:
+            self._release_transfers()
+            driver, kernels = self._driver, self._kernels
+            with ExitStack() as owner:
+                self._transfers = (
+                    Uploader(frame_bytes=needed[0], driver=driver, kernels=kernels, stream=self._upload, owner=owner),
+                    Downloader(
+                        frame_bytes=needed[1], driver=driver, kernels=kernels, stream=self._download, owner=owner
+                    ),
+                )
+                self._slot_bytes, self._transfers_owner = needed, owner.pop_all()
+        return self._transfers
+
+    def _finish(self) -> None:
+        with self._driver.active():
+            for stream in self._streams:
+                self._driver.finish_stream(stream)
+
+    def _release_transfers(self) -> None:
+        self._transfers, self._slot_bytes = None, (0, 0)
+        with self._transfers_owner:
+            self._finish()
+
+    def _release(self) -> None:
+        self._workspace = None
+        with self._workspace_owner:
+            self._release_transfers()

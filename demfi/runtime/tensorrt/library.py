@@ -1,0 +1,83 @@
+"""Finds standard TensorRT or TensorRT for RTX, and turns what it logs into errors."""
+
+import functools
+import importlib
+import importlib.util
+import logging
+import os
+import re
+from collections import deque
+from typing import Any
+
+from demfi.errors import DemfiError
+from demfi.runtime.cuda.driver import gpu_full
+
+log = logging.getLogger(__name__)
+
+MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
+"""By the name of the extra, the preferred one first."""
+
+_OUT_OF_MEMORY = re.compile(r"out.?of.?memory|insufficient (memory|workspace)|cudaErrorMemoryAllocation", re.IGNORECASE)
+
+
+class TensorRTError(DemfiError):
+    """TensorRT is missing, or refused a graph or an engine."""
+
+
+class Library:
+    """`trt` is the module. Its calls report failure by returning None or False, and log the reason."""
+
+    def __init__(self, *, trt: Any, rtx: bool) -> None:
+        self.trt = trt
+        self.rtx = rtx
+        self.name = f"TensorRT{' for RTX' if rtx else ''} {trt.__version__}"
+        self.timings: dict[str, bytes] = {}
+        """What standard TensorRT's builder has measured, by GPU. Engines that share layers then build sooner."""
+        self._errors = errors = deque[str](maxlen=8)
+
+        class Logger(trt.ILogger):
+            def __init__(self) -> None:
+                trt.ILogger.__init__(self)
+
+            def log(self, severity: Any, message: str) -> None:
+                log.debug("%s", message)
+                if severity in (trt.ILogger.Severity.ERROR, trt.ILogger.Severity.INTERNAL_ERROR):
+                    errors.append(" ".join(message.split()))
+
+        self.logger = Logger()
+
+    def forget_errors(self) -> None:
+        """Call before a piece of work, so that an old message is not given as the reason for a new failure."""
+        self._errors.clear()
+
+    def failure(self, action: str, remedy: str = "use another --backend") -> DemfiError:
+        """The error to raise when TensorRT could not do `action`."""
+        errors = list(self._errors)
+        self.forget_errors()
+        if any(map(_OUT_OF_MEMORY.search, errors)):
+            return gpu_full()
+        return TensorRTError(f"{self.name} could not {action} ({errors[0] if errors else 'no reason given'}); {remedy}")
+
+
+def load_library() -> Library:
+    """The one that $DEMFI_TENSORRT names, or else the first that is installed."""
+    wanted = os.environ.get("DEMFI_TENSORRT")
+    if wanted and wanted not in MODULES:
+        raise DemfiError(f"DEMFI_TENSORRT is {wanted!r}; use {' or '.join(MODULES)}")
+    extras = [wanted] if wanted else list(MODULES)
+    for extra in extras:
+        if importlib.util.find_spec(MODULES[extra]):
+            return _import(extra)
+    raise TensorRTError(f"TensorRT is not installed; install demfi with the `{'` or `'.join(extras)}` extra")
+
+
+@functools.cache
+def _import(extra: str) -> Library:
+    """Once only: TensorRT keeps the first logger that it is given."""
+    try:
+        trt = importlib.import_module(MODULES[extra])
+    except (ImportError, OSError) as error:
+        raise TensorRTError(f"{extra} cannot be loaded ({error}); reinstall demfi's `{extra}` extra") from None
+    if extra == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
+        raise TensorRTError(f"TensorRT {trt.__version__} is too old; install version 10 or later")
+    return Library(trt=trt, rtx=extra == "tensorrt-rtx")

@@ -1,0 +1,120 @@
+"""Frames to and from the GPU through pinned memory, each way on its own stream, so that copies overlap compute."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from demfi.runtime.backend import Sharp
+from demfi.runtime.cuda.driver import Driver, Event
+from demfi.runtime.cuda.kernels import FrameLayout, Kernels
+from demfi.runtime.tensorrt.workspace import Workspace
+
+INPUT_SLOTS = 8
+"""The running window's frames and the next one's, which are all new when the windows are tiles."""
+
+RESULT_SLOTS = 3
+"""One being computed, one being downloaded, and one that the host is reading."""
+
+
+@dataclass(kw_only=True, eq=False)
+class Slot:
+    host: np.ndarray
+    device: int
+    copied: Event
+    """The transfer has finished."""
+    computed: Event
+    """The compute stream has finished reading or writing `device`."""
+    frame: np.ndarray | None = None
+    """The caller's frame that an input slot holds."""
+
+
+def make_slots(count: int, size_bytes: int, driver: Driver, owner: ExitStack) -> list[Slot]:
+    return [
+        Slot(
+            host=driver.allocate_pinned(size_bytes, owner),
+            device=driver.allocate(size_bytes, owner),
+            copied=driver.create_event(owner),
+            computed=driver.create_event(owner),
+        )
+        for _ in range(count)
+    ]
+
+
+class Uploader:
+    """A frame goes up once, in its own type and size, however many windows it is in."""
+
+    def __init__(self, *, frame_bytes: int, driver: Driver, kernels: Kernels, stream: int, owner: ExitStack) -> None:
+        self._driver, self._kernels, self._stream = driver, kernels, stream
+        self._slots = make_slots(INPUT_SLOTS, frame_bytes, driver, owner)  # The least recently used first.
+        self.size_bytes = INPUT_SLOTS * frame_bytes
+
+    def send(self, frames: Sequence[np.ndarray], layout: FrameLayout, workspace: Workspace) -> None:
+        """Queue everything that puts a window's frames into the workspace's `frames`."""
+        stride = workspace.specs["frames"].bytes_at(*workspace.size) // len(frames)
+        for index, frame in enumerate(frames):
+            slot = next((slot for slot in self._slots if slot.frame is frame), None) or self._upload(frame, layout)
+            self._slots.remove(slot)
+            self._slots.append(slot)
+            planes = workspace.addresses["frames"] + index * stride
+            self._driver.wait(workspace.stream, slot.copied)
+            self._kernels.pack(
+                frame=slot.device, planes=planes, layout=layout, padded=workspace.size, stream=workspace.stream
+            )
+            self._driver.record(slot.computed, workspace.stream)
+
+    def _upload(self, frame: np.ndarray, layout: FrameLayout) -> Slot:
+        slot = self._slots[0]
+        self._driver.finish_event(slot.computed)  # Its last reader came after its last upload, so both are over.
+        host = slot.host[: layout.size_bytes]
+        np.copyto(host.view(layout.dtype).reshape(layout.shape), frame)
+        self._driver.upload(slot.device, host, self._stream)
+        self._driver.record(slot.copied, self._stream)
+        slot.frame = frame
+        return slot
+
+    def forget(self) -> None:
+        """After a run, its frames are the caller's to change."""
+        for slot in self._slots:
+            slot.frame = None
+
+
+class Download(NamedTuple):
+    slot: Slot
+    layout: FrameLayout
+    names: tuple[str, ...]
+
+
+class Downloader:
+    """At most `RESULT_SLOTS` downloads may be started and not yet collected."""
+
+    def __init__(self, *, frame_bytes: int, driver: Driver, kernels: Kernels, stream: int, owner: ExitStack) -> None:
+        self._driver, self._kernels, self._stream = driver, kernels, stream
+        self._slots = itertools.cycle(make_slots(RESULT_SLOTS, 3 * frame_bytes, driver, owner))
+        self.size_bytes = RESULT_SLOTS * 3 * frame_bytes
+
+    def start(self, names: tuple[str, ...], layout: FrameLayout, workspace: Workspace) -> Download:
+        slot = next(self._slots)
+        for index, name in enumerate(names):
+            self._kernels.unpack(
+                planes=workspace.addresses[name],
+                frame=slot.device + index * layout.size_bytes,
+                layout=layout,
+                padded=workspace.size,
+                stream=workspace.stream,
+            )
+        self._driver.record(slot.computed, workspace.stream)
+        self._driver.wait(self._stream, slot.computed)
+        self._driver.download(slot.host[: len(names) * layout.size_bytes], slot.device, self._stream)
+        self._driver.record(slot.copied, self._stream)
+        return Download(slot, layout, names)
+
+    def collect(self, download: Download) -> Sharp:
+        slot, layout, names = download
+        self._driver.finish_event(slot.copied)
+        results = slot.host[: len(names) * layout.size_bytes].view(layout.dtype).reshape(-1, *layout.shape)
+        frames = {name: result.copy() for name, result in zip(names, results, strict=True)}
+        return Sharp(frames.get("s0"), frames["st"], frames.get("s1"))
