@@ -6,13 +6,26 @@ from typing import Literal
 
 import numpy as np
 
+from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.errors import DemfiError
+
 Stage = Literal["encode", "align", "synthesize"]
 STAGES: tuple[Stage, ...] = ("encode", "align", "synthesize")
 
 Size = tuple[int, int]
 """Width and height in pixels."""
 
+MAX_SIDE_PX = 8192
+
 _SIDE = re.compile(r"([HW])(?:/([1-9]\d*))?")
+
+
+def padded_size(size: Size) -> Size:
+    """The size of the graphs that take frames of this size."""
+    if not all(1 <= side <= MAX_SIDE_PX for side in size):
+        raise DemfiError(f"the size is {size[0]}x{size[1]}; use sides of 1 to {MAX_SIDE_PX} px")
+    width, height = (side + -side % SIZE_MULTIPLE for side in size)
+    return width, height
 
 
 @dataclass(frozen=True)
