@@ -2,14 +2,14 @@
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from demfi.bundle.settings import ModelSettings
 from demfi.errors import DemfiError
 
-STAGES = ("encode", "align", "synthesize")
+PICTURES = ("s0", "st", "s1")
 
 Frame = Any
 """HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`."""
@@ -17,6 +17,17 @@ Frame = Any
 
 class Unavailable(DemfiError):
     """This backend cannot work here. `auto` tries the next one; a backend that was asked for stops with this."""
+
+
+class NotFinite(DemfiError):
+    """Clipping and rounding would turn such a result into black or white pixels without a word."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message
+            or "the network gave values that are not finite; use --precision fp32, or make an FP16 bundle that "
+            "does not overflow with `demfi calibrate --precision fp16`"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,3 +116,10 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Free everything. It is safe to call twice."""
+
+
+@runtime_checkable
+class Preparable(Protocol):
+    """A backend with slow work to do for each new size, which it otherwise does at the first window."""
+
+    def prepare(self, width: int, height: int) -> None: ...

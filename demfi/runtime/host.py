@@ -1,0 +1,42 @@
+"""What this process may use of the machine."""
+
+import os
+import re
+from pathlib import Path
+
+from demfi.errors import DemfiError
+
+CGROUP = Path("/sys/fs/cgroup")
+MEMINFO = Path("/proc/meminfo")
+ASSUMED_FREE_BYTES = 8 * 10**9
+"""Where the system does not say. Running out is met with smaller tiles."""
+
+
+def _read(path: Path) -> str:
+    return path.read_text() if path.is_file() else ""
+
+
+def cpu_count() -> int:
+    """The cores that the process's affinity and its container's quota allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if quota := re.match(r"(\d+) (\d+)", _read(CGROUP / "cpu.max")):
+        cores = min(cores, max(1, round(int(quota[1]) / int(quota[2]))))
+    return cores
+
+
+def free_memory() -> int:
+    """Bytes that can be taken without swapping, or passing the container's limit."""
+    available = re.search(r"MemAvailable:\s*(\d+) kB", _read(MEMINFO))
+    free = int(available[1]) * 1024 if available else ASSUMED_FREE_BYTES
+    limit = _read(CGROUP / "memory.max").strip()
+    if limit.isdigit() and (used := re.search(r"^anon (\d+)", _read(CGROUP / "memory.stat"), re.MULTILINE)):
+        free = min(free, int(limit) - int(used[1]))
+    return max(free, 0)
+
+
+def parse_device(device: object) -> str:
+    """A device as the user names it, or a `torch.device`, to "cpu" or "cuda:N"."""
+    name = re.fullmatch(r"cpu|cuda(?::(\d+))?", str(device).strip().lower())
+    if not name:
+        raise DemfiError(f"device is {str(device)!r}; use cpu, cuda or cuda:N")
+    return "cpu" if name[0] == "cpu" else f"cuda:{int(name[1] or 0)}"

@@ -1,0 +1,134 @@
+"""Runs a bundle's graphs in ONNX Runtime, on the CPU or through CUDA."""
+
+import dataclasses
+import time
+from collections.abc import Generator, Iterable, Mapping
+from typing import cast
+
+import numpy as np
+
+from demfi.bundle.form import Form, Pixels, Precision
+from demfi.bundle.manifest import Bundle
+from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.bundle.tensors import Size, Stage
+from demfi.runtime import gpus, host
+from demfi.runtime.backend import PICTURES, BackendInfo, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.ort.checksum import CHECKSUM
+from demfi.runtime.ort.library import load_library, probe
+from demfi.runtime.ort.session import Session, Value, memory_errors
+from demfi.runtime.pixels import pack, round_up, stack, unpack
+
+
+class OrtBackend:
+    tensor_device: str | None = None
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        *,
+        device: str = "cpu",
+        precision: Precision | None = None,
+        threads: int | None = None,
+        reference: bool = False,
+    ) -> None:
+        """A `reference` is slow and plain: see `Session`."""
+        probe(device)
+        self._bundle = bundle
+        self._threads = threads or host.cpu_count()
+        self._reference = reference
+        self._form = Form(precision=precision or bundle.precision)
+        self._sessions: dict[tuple[Stage, Form], Session] = {}
+        self.settings = bundle.settings
+        self.max_size = bundle.size
+        self.info = BackendInfo(
+            backend="onnxruntime",
+            device=device,
+            precision=precision or bundle.precision,
+            boosts=bundle.boosts,
+            model_hash=bundle.weights_sha256,
+        )
+        for stage in bundle.stages.values():
+            bundle.read(stage.file)  # A damaged bundle is reported now, before any work starts.
+        if device != "cpu":
+            load_library().preload_dlls()
+            self._session("align")  # Only a session shows whether CUDA really starts.
+
+    def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
+        corner: dict[str, Value] = {}
+        for window in windows:
+            height, width = window.frames[0].shape[:2]
+            size = self.max_size or (round_up(width), round_up(height))
+            # A GPU converts pixels itself, so that a quarter of the bytes cross the bus.
+            narrow = self.info.device != "cpu" and window.dtype == window.frames[0].dtype == np.uint8
+            self._prepare(size, "uint8" if narrow else "planar")
+            with memory_errors():
+                frames = (stack if narrow else pack)(window.frames, size)
+            features = self._session("encode", corner=window.reuse_corner).run({"frames": frames, **corner})
+            del frames
+            if "corner" in features:
+                corner = {"corner": features["corner"]}
+            for one in window.passes:
+                yield self._synthesize(features, one, window)
+            del features
+
+    def _synthesize(self, features: dict[str, Value], one: Pass, window: Window) -> Sharp:
+        height, width = window.frames[0].shape[:2]
+        values = features | {"t": np.full((1, 1, 1, 1), one.t, np.float32)}
+        values |= self._session("align").run(values)
+        outputs = self._synthesizer(one.ends).run(values, to_host=(*PICTURES, CHECKSUM))
+        if CHECKSUM in outputs and not np.isfinite(outputs[CHECKSUM].numpy()):
+            raise NotFinite
+
+        def frame(name: str) -> np.ndarray:
+            picture = outputs[name].numpy()
+            if picture.dtype == np.uint8:
+                return picture[0, :height, :width].copy()
+            return unpack(picture, width=width, height=height, dtype=window.dtype)
+
+        with memory_errors():
+            return Sharp(*map(frame, PICTURES)) if one.ends else Sharp(None, frame("st"), None)
+
+    def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
+        stage = cast(Stage, stage)
+        spec = next(spec for spec in self._bundle.stages[stage].inputs if spec.name in ("frames", "flows_t", "flows"))
+        height, width = inputs[spec.name].shape[2:]
+        # Flows may be on a coarser grid than the frame.
+        scale = 1 if self.max_size else SIZE_MULTIPLE // spec.shape_at(SIZE_MULTIPLE, SIZE_MULTIPLE)[3]
+        self._prepare(self.max_size or (width * scale, height * scale), "planar")
+        session = self._synthesizer(ends) if stage == "synthesize" else self._session(stage)
+        with memory_errors():
+            values = {name: session.upload(name, inputs[name]) for name in session.inputs}
+        start = time.perf_counter()
+        outputs = session.run(values)
+        seconds = time.perf_counter() - start
+        return StageRun({name: value.numpy().astype(np.float32) for name, value in outputs.items()}, seconds)
+
+    def free_memory(self) -> int:
+        self._sessions.clear()
+        return host.free_memory() if self.info.device == "cpu" else gpus.free_memory(self.info.device)
+
+    def close(self) -> None:
+        self._sessions.clear()
+
+    def _prepare(self, size: Size, pixels: Pixels) -> None:
+        """Sessions are made for one size, so that ONNX Runtime folds all that depends on it. Their memory goes too."""
+        form = dataclasses.replace(self._form, size=size, pixels=pixels)
+        if form != self._form:
+            self._form = form
+            self._sessions.clear()
+
+    def _synthesizer(self, ends: bool) -> Session:
+        # In `paper`, S0 and S1 cost nothing more, and a second session would only take memory.
+        return self._session("synthesize", st_only=not ends and self.settings.architecture != "paper")
+
+    def _session(self, stage: Stage, *, st_only: bool = False, corner: bool = False) -> Session:
+        form = dataclasses.replace(self._form, st_only=st_only, corner=corner)
+        if (stage, form) not in self._sessions:
+            self._sessions[stage, form] = Session(
+                self._bundle.graph(stage, form),
+                device=self.info.device,
+                precision=self.info.precision,
+                threads=self._threads,
+                reference=self._reference,
+            )
+        return self._sessions[stage, form]

@@ -1,0 +1,31 @@
+"""Importing ONNX Runtime, and what it can do here."""
+
+import os
+from types import ModuleType
+
+from demfi.runtime import gpus
+from demfi.runtime.backend import Unavailable
+
+CUDA = "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+
+
+def load_library() -> ModuleType:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        cause = "is not installed" if error.name == "onnxruntime" else f"does not load ({error})"
+        raise Unavailable(f"ONNX Runtime {cause}; install demfi with the `cpu` or the `gpu` extra") from error
+    return onnxruntime
+
+
+def probe(device: str) -> str:
+    """One line on what would run, or `Unavailable`."""
+    name = "the CPU" if device == "cpu" else gpus.require(device)
+    ort = load_library()
+    if device != "cpu" and CUDA not in ort.get_available_providers():
+        raise Unavailable(
+            "this ONNX Runtime has no CUDA support; uninstall onnxruntime, then install demfi with the `gpu` extra"
+        )
+    return f"ONNX Runtime {ort.__version__} on {name}"

@@ -1,0 +1,95 @@
+"""One graph in ONNX Runtime, with its tensors bound so that they stay on the device between stages."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from demfi.bundle.form import Graph
+from demfi.errors import OutOfMemory
+from demfi.runtime import gpus
+from demfi.runtime.backend import Unavailable
+from demfi.runtime.ort.checksum import CHECKSUM, with_checksum
+from demfi.runtime.ort.library import CPU, CUDA, load_library
+from demfi.runtime.ort.widen import widen
+
+Value = Any
+"""An OrtValue."""
+
+_NO_MEMORY = re.compile(r"failed to allocate|bad.alloc|out of memory|ALLOC_FAILED|available memory of", re.IGNORECASE)
+
+_CUDA_OPTIONS = {
+    "arena_extend_strategy": "kSameAsRequested",
+    # The exhaustive search takes gigabytes, and may choose differently in a resumed run.
+    "cudnn_conv_algo_search": "HEURISTIC",
+    "use_tf32": "0",
+}
+
+
+@contextmanager
+def memory_errors() -> Iterator[None]:
+    """ONNX Runtime has no error class for memory; only its messages tell."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            raise OutOfMemory("ONNX Runtime ran out of memory; set a lower --max-memory") from error
+        raise
+
+
+class Session:
+    def __init__(self, graph: Graph, *, device: str, precision: str, threads: int, reference: bool = False) -> None:
+        """A `reference` runs the graph's nodes as they stand, and rounds nothing to FP16."""
+        self._ort = ort = load_library()
+        self._place = ("cpu", 0) if device == "cpu" else ("cuda", gpus.index_of(device))
+        widened = device == "cpu" and precision != "fp32"
+        self.inputs = {
+            spec.name: "float32" if widened and spec.dtype == "float16" else spec.dtype for spec in graph.inputs
+        }
+        model = widen(graph.onnx, rounding=not reference) if widened else graph.onnx
+        self.outputs = [spec.name for spec in graph.outputs]
+        if graph.outputs[0].dtype == "uint8":
+            model = with_checksum(model)
+            self.outputs.append(CHECKSUM)
+
+        options = ort.SessionOptions()
+        options.log_severity_level = 4  # Errors arrive as exceptions.
+        options.intra_op_num_threads = threads
+        # Each session has its own threads, which must not spin while another stage or the encoder works.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if reference:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if precision == "fp8":  # It has no fused kernels for FP8, and would try INT8's.
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
+        providers: list[Any] = [CPU]
+        if device != "cpu":
+            providers.insert(0, (CUDA, {"device_id": self._place[1], **_CUDA_OPTIONS}))
+        with memory_errors():
+            self._session = ort.InferenceSession(model, options, providers=providers)
+        self._session.disable_fallback()
+        if device != "cpu" and CUDA not in self._session.get_providers():
+            raise Unavailable(
+                f"ONNX Runtime could not start CUDA on {device}, and would run on the CPU; "
+                "install demfi with the `gpu` extra, which brings CUDA and cuDNN, or use --device cpu"
+            )
+
+    def upload(self, name: str, array: np.ndarray) -> Value:
+        return self._ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array, self.inputs[name]), *self._place)
+
+    def run(self, values: Mapping[str, Value | np.ndarray], *, to_host: Collection[str] = ()) -> dict[str, Value]:
+        """Takes from `values` what the graph needs. Outputs stay on the device, but for those in `to_host`."""
+        binding = self._session.io_binding()
+        with memory_errors():
+            for name in self.inputs:
+                if isinstance(values[name], np.ndarray):
+                    binding.bind_cpu_input(name, values[name])
+                else:
+                    binding.bind_ortvalue_input(name, values[name])
+            for name in self.outputs:
+                binding.bind_output(name, *(("cpu", 0) if name in to_host else self._place))
+            binding.synchronize_inputs()
+            self._session.run_with_iobinding(binding)
+            binding.synchronize_outputs()
+        return dict(zip(self.outputs, binding.get_outputs(), strict=True))

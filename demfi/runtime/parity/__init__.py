@@ -1,0 +1,1 @@
+"""Comparing a backend with a reference."""

@@ -1,0 +1,75 @@
+"""How far one array is from another. Warps and the splat have steps, so judge by percentiles, not the maximum."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from demfi.runtime.pixels import PEAKS
+
+REGION_PX = 32
+IDENTICAL_DB = 200.0
+"""Stands for an infinite PSNR, which JSON cannot hold."""
+UNBOUNDED = 1e9
+"""Stands for the error of a value that is not finite."""
+
+
+def decibels(mean_square: float) -> float:
+    return min(IDENTICAL_DB, -10 * math.log10(mean_square)) if mean_square else IDENTICAL_DB
+
+
+def errors(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Absolute differences. Integer frames count from 0 to 1."""
+    first, second = (array / np.float32(PEAKS.get(array.dtype, 1)) for array in (actual, expected))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.fmin(np.abs(first - second), UNBOUNDED)
+
+
+def errors_beyond_rounding(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """For a frame that may be in an integer type, against a float one: half a level is not the backend's fault."""
+    half_level = 0.5 / PEAKS[actual.dtype] if actual.dtype.kind == "u" else 0
+    return np.maximum(errors(actual, expected) - half_level, 0)
+
+
+def mean_square(values: np.ndarray) -> float:
+    return float(np.mean(np.square(values), dtype=np.float64))
+
+
+def psnr(actual: np.ndarray, expected: np.ndarray) -> float:
+    return decibels(mean_square(errors(actual, expected)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spread:
+    """Percentiles of the absolute error."""
+
+    p50: float
+    p99: float
+    p999: float
+    max: float
+
+    @classmethod
+    def of(cls, error: np.ndarray) -> "Spread":
+        p50, p99, p999, most = map(float, np.percentile(error, [50, 99, 99.9, 100]))
+        return cls(p50=p50, p99=p99, p999=p999, max=most)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Region:
+    x: int
+    y: int
+    width: int
+    height: int
+    psnr_db: float
+
+
+def worst_region(error: np.ndarray) -> Region:
+    """The square of an HxWx3 error with the lowest PSNR."""
+    height, width = error.shape[:2]
+    across, down = min(REGION_PX, width), min(REGION_PX, height)
+    squares = np.square(error).mean(axis=2)
+    # The last square of each row and column is moved inwards, so that all are of one size.
+    lefts = [min(left, width - across) for left in range(0, width, across)]
+    tops = [min(top, height - down) for top in range(0, height, down)]
+    worst, x, y = max((float(squares[y : y + down, x : x + across].mean()), x, y) for y in tops for x in lefts)
+    return Region(x=x, y=y, width=across, height=down, psnr_db=decibels(worst))

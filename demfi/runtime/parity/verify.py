@@ -1,0 +1,84 @@
+"""Compares a sample of a stream's results with a reference, while the stream runs."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from demfi.bundle.tensors import Size
+from demfi.errors import DemfiError
+from demfi.runtime.backend import Backend, BackendInfo, Frame, Pass, Sharp, Window
+from demfi.runtime.frames import is_tensor
+from demfi.runtime.memory import MemoryPlan
+from demfi.runtime.parity.limits import LIMITS
+from demfi.runtime.parity.measures import decibels, errors_beyond_rounding, mean_square
+from demfi.runtime.pixels import round_up
+from demfi.runtime.runner import Runner
+
+log = logging.getLogger(__name__)
+
+MIN_GAP_WINDOWS = 8
+TIME_SHARE = 0.2
+"""Of the stream's time. The reference runs on the CPU, where a window can take as long as hundreds do on a GPU."""
+
+
+class ParityError(DemfiError):
+    """A backend's results are not the reference's."""
+
+
+class Verifier:
+    """Checks the first window, and then as many as the time share allows."""
+
+    def __init__(self, reference: Backend, *, clock: Callable[[], float] = time.monotonic) -> None:
+        self._reference = reference
+        self._clock = clock
+        self._seen = 0
+        self._due_window, self._due_seconds = 0, clock()
+        self.checked = 0
+        self.lowest_db: float | None = None
+
+    def sample(self, window: Window, one: Pass, sharp: Sharp, *, info: BackendInfo, tile: Size | None) -> None:
+        """Call it with a pass of every window. The reference uses the same tiles, so that only the backend differs."""
+        self._seen += 1
+        began = self._clock()
+        if self._seen < self._due_window or began < self._due_seconds:
+            return
+        frames = [_on_host(frame) for frame in window.frames]
+        height, width = frames[0].shape[:2]
+        plan = MemoryPlan(self._reference, tile=tile or (round_up(width), round_up(height)))
+        if plan.memory_for(width, height) > self._reference.free_memory():
+            raise DemfiError(
+                f"verifying needs {plan.memory_for(width, height) / 1e9:.1f} GB of the CPU's memory, more than is "
+                "free; set a lower --max-memory, or leave out --verify"
+            )
+        same = dataclasses.replace(window, frames=frames, passes=[one], dtype=np.dtype("float32"))
+        (expected,) = Runner(self._reference, plan).run([same])
+        level = min(
+            decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))
+            for actual, wanted in zip(sharp, expected, strict=True)
+            if actual is not None
+        )
+        self.checked += 1
+        self.lowest_db = level if self.lowest_db is None else min(level, self.lowest_db)
+        limit = LIMITS[info.precision].picture_db
+        if level < limit:
+            raise ParityError(
+                f"window {self._seen} on {info.backend} in {info.precision} is {level:.1f} dB from the reference, and "
+                f"the limit is {limit:g}; use another --backend or --precision, and see `demfi parity` for the stage"
+            )
+        self._due_window = self._seen + MIN_GAP_WINDOWS
+        self._due_seconds = began + (self._clock() - began) / TIME_SHARE
+
+    def close(self) -> None:
+        if self.checked:
+            log.info(
+                "verified %d of %d windows against %s: the lowest PSNR was %.1f dB",
+                *(self.checked, self._seen, self._reference.info.backend, self.lowest_db),
+            )
+        self._reference.close()
+
+
+def _on_host(frame: Frame) -> np.ndarray:
+    return frame.numpy(force=True) if is_tensor(frame) else frame

@@ -1,0 +1,1 @@
+"""The PyTorch backend. The only part of the runtime that imports PyTorch."""

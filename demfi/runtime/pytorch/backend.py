@@ -1,0 +1,174 @@
+"""Runs the network itself. On a GPU: FP16, channels-last, `torch.compile`, CUDA graphs and overlapped transfers."""
+
+import copy
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import AbstractContextManager
+from functools import partial
+from importlib.util import find_spec
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from demfi.errors import DemfiError, OutOfMemory
+from demfi.model.network import DeMFI
+from demfi.model.weights import weights_hash
+from demfi.runtime import host
+from demfi.runtime.backend import PICTURES, BackendInfo, Frame, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.pytorch.library import probe
+from demfi.runtime.pytorch.numerics import computing
+from demfi.runtime.pytorch.stages import Stages, pad_frames, to_pixels
+from demfi.runtime.pytorch.steps import CudaRecorder, Steps, Tensors
+from demfi.runtime.pytorch.transfers import CudaTransfers, HostTransfers, as_tensor
+
+log = logging.getLogger(__name__)
+
+
+class TorchBackend:
+    max_size: tuple[int, int] | None = None
+
+    def __init__(
+        self,
+        net: DeMFI,
+        *,
+        device: str = "cpu",
+        precision: str = "fp32",
+        boosts: int | None = None,
+        threads: int | None = None,
+        compile: bool | None = None,
+        reference: bool = False,
+    ) -> None:
+        """`compile` is by default on for a GPU with Triton. A `reference` runs the modules as training does."""
+        if precision not in ("fp32", "fp16"):
+            raise DemfiError(f"PyTorch runs fp32 or fp16, not {precision}; use a bundle from `demfi calibrate`")
+        probe(device)
+        self._device = torch.device(device)
+        self._threads = threads or min(host.cpu_count(), torch.get_num_threads())
+        self.settings = net.settings
+        self.tensor_device: str | None = device
+        self.info = BackendInfo(
+            backend="torch",
+            device=device,
+            precision=precision,
+            boosts=net.settings.resolve_boosts(boosts),
+            model_hash=weights_hash(net),
+        )
+        fast_gpu = device != "cpu" and not reference
+        if compile is None:
+            compile = fast_gpu and find_spec("triton") is not None
+        with self._computing():
+            self._stages = Stages(
+                net=copy.deepcopy(net).to(self._device), boosts=self.info.boosts, channels_last=not reference
+            )
+            recorder = CudaRecorder(device=self._device) if fast_gpu else None
+            self._steps = Steps(compiler="inductor" if compile else None, recorder=recorder)
+            self._transfers = HostTransfers() if device == "cpu" else CudaTransfers(device=self._device)
+        self._shape: tuple[object, ...] = ()
+        self._features: list[str] = []
+
+    def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
+        queued: deque[Callable[[], Sharp]] = deque()
+        uploads: list[tuple[Frame, Tensor]] = []
+        try:
+            for window in windows:
+                with self._computing():
+                    known = {id(frame): tensor for frame, tensor in uploads}
+                    for frame in window.frames:
+                        if id(frame) not in known:
+                            known[id(frame)] = self._transfers.upload(frame)
+                    uploads = [(frame, known[id(frame)]) for frame in window.frames]
+                    self._encode([tensor for _, tensor in uploads], reuse_corner=window.reuse_corner)
+                for count, one in enumerate(window.passes, start=1):
+                    with self._computing():
+                        queued.append(self._synthesize(window, one))
+                    # What is left at a window's end is all its own, so the next draw is only one window ahead.
+                    while len(queued) > min(self._transfers.depth, count):
+                        yield queued.popleft()()
+            while queued:
+                yield queued.popleft()()
+        except OutOfMemory:
+            self._prepare(())
+            raise
+        finally:
+            self._transfers.wait()
+
+    def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
+        names = {"encode": ["frames"], "align": ["flows", "t"]}.get(stage, inputs.keys() - {"frames", *PICTURES})
+        with self._computing():
+            given = {name: self._stages.lay_out(as_tensor(inputs[name]).to(self._device)) for name in names}
+            function = {"encode": self._stages.encode, "align": self._stages.align}.get(stage, self._stages.synthesize)
+            outputs, seconds = self._timed(partial(function, given))
+            arrays = {name: tensor.float().contiguous().numpy(force=True) for name, tensor in outputs.items()}
+        return StageRun(arrays, seconds)
+
+    def free_memory(self) -> int:
+        if self._device.type == "cpu":
+            return host.free_memory()
+        cached = torch.cuda.memory_reserved(self._device) - torch.cuda.memory_allocated(self._device)
+        held = sum(tensor.nbytes for tensor in self._steps.tensors.values())
+        return torch.cuda.mem_get_info(self._device)[0] + cached + held
+
+    def close(self) -> None:
+        self._transfers.wait()
+        self._stages.net.to("meta")
+        self._prepare(())
+
+    def _computing(self) -> AbstractContextManager[None]:
+        return computing(self._device, half=self.info.precision == "fp16", threads=self._threads)
+
+    def _prepare(self, shape: tuple[object, ...]) -> None:
+        """Drop the tensors and graphs of any other size."""
+        self._transfers.wait()
+        self._steps.clear()
+        self._shape, self._features = shape, []
+
+    def _encode(self, frames: list[Tensor], *, reuse_corner: bool) -> None:
+        stacked, steps = pad_frames(frames), self._steps
+        if self._shape != (stacked.shape, stacked.dtype):
+            self._prepare((stacked.shape, stacked.dtype))
+            if steps.compiler:
+                log.info("compiling for %dx%d, which takes minutes the first time", stacked.shape[2], stacked.shape[1])
+        steps.put({"pixels": stacked})
+        steps.run(("encode", reuse_corner), self._stages.encode_pixels, ["pixels", *["corner"] * reuse_corner])
+        self._features = self._features or [name for name in steps.tensors if name != "pixels"]
+
+    def _synthesize(self, window: Window, one: Pass) -> Callable[[], Sharp]:
+        """Queue a pass. The returned call waits for its result."""
+        height, width = window.frames[0].shape[:2]
+        steps, names = self._steps, PICTURES if one.ends else ("st",)
+        dtype = getattr(torch, window.dtype.name)
+        steps.put({"t": torch.full((1, 1, 1, 1), one.t, dtype=torch.float32, device=self._device)})
+
+        def pictures(given: Tensors) -> Tensors:
+            frames = self._stages.synthesize(given | self._stages.align(given))
+            finite = torch.stack([frames[name].sum() for name in names]).sum().isfinite()
+            return {f"{name} {dtype}": to_pixels(frames[name], dtype) for name in names} | {"finite": finite}
+
+        steps.run(("pictures", names, dtype), pictures, [*self._features, "t"])
+        results = [steps.tensors[f"{name} {dtype}"][:height, :width].contiguous() for name in names]
+        on_device = isinstance(window.frames[0], Tensor)
+        kept = [result.clone() for result in results] if on_device else []
+        download = self._transfers.download([steps.tensors["finite"], *([] if on_device else results)])
+
+        def finish() -> Sharp:
+            finite, *arrived = download()
+            if not finite:
+                raise NotFinite
+            frames = dict(zip(names, kept or [tensor.numpy() for tensor in arrived], strict=True))
+            return Sharp(frames.get("s0"), frames["st"], frames.get("s1"))
+
+        return finish
+
+    def _timed(self, work: Callable[[], Tensors]) -> tuple[Tensors, float]:
+        if self._device.type == "cpu":
+            began = time.perf_counter()
+            return work(), time.perf_counter() - began
+        start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        outputs = work()
+        stop.record()
+        stop.synchronize()
+        return outputs, start.elapsed_time(stop) / 1000

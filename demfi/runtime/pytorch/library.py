@@ -1,0 +1,26 @@
+"""What PyTorch can do here."""
+
+from importlib.util import find_spec
+
+from demfi.runtime import gpus
+from demfi.runtime.backend import Unavailable
+
+
+def installed() -> bool:
+    return find_spec("torch") is not None
+
+
+def probe(device: str) -> str:
+    """One line on what would run, or `Unavailable`."""
+    name = "the CPU" if device == "cpu" else gpus.require(device)
+    if not installed():
+        raise Unavailable("PyTorch is not installed; install demfi with the `export` extra")
+    import torch
+
+    if device != "cpu":
+        try:
+            torch.ones(1, device=device).add(1).item()
+        except (AssertionError, RuntimeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise Unavailable(f"PyTorch cannot use {name} ({cause}); install a CUDA build that supports it") from error
+    return f"PyTorch {torch.__version__} on {name}"

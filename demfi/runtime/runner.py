@@ -1,0 +1,131 @@
+"""Feeds windows to a backend: whole or in tiles, and again in smaller tiles when memory runs out."""
+
+import dataclasses
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import islice
+
+from demfi.errors import DemfiError, OutOfMemory
+from demfi.runtime.backend import Backend, Preparable, Sharp, Window
+from demfi.runtime.memory import MemoryPlan
+from demfi.runtime.tiles import Grid
+
+PASSES_AT_ONCE = 16
+"""In tiles, no result is whole until the last tile has run. This bounds how many are held."""
+
+
+@dataclasses.dataclass
+class _Job:
+    window: Window
+    done: int = 0
+    """Passes whose results the caller has."""
+
+    def rest(self) -> Window:
+        return dataclasses.replace(self.window, passes=self.window.passes[self.done :])
+
+
+class Runner:
+    """Any number of runs may be open, nested or on several threads: they take turns at the backend.
+
+    A run keeps its unfinished windows, so it can start the backend afresh after another's turn or a failure.
+    """
+
+    def __init__(self, backend: Backend, plan: MemoryPlan) -> None:
+        self.backend = backend
+        self.plan = plan
+        self._lock = threading.RLock()
+        self._owner: deque[_Job] | None = None
+        self._results: Generator[Sharp, None, None] | None = None
+        self._closed = False
+
+    def run(self, windows: Iterable[Window], *, look_ahead: bool = False) -> Generator[Sharp, None, None]:
+        """As `Backend.run`, for windows of one size. `look_ahead` lets a GPU start on the next window early."""
+        source = iter(windows)
+        jobs: deque[_Job] = deque()
+        try:
+            while True:
+                # The source is only ever read here, so its errors and its waits are not the backend's.
+                jobs.extend(map(_Job, islice(source, 1 + look_ahead - len(jobs))))
+                if not jobs:
+                    return
+                with self._lock:
+                    sharp = self._next(jobs)
+                jobs[0].done += 1
+                if jobs[0].done == len(jobs[0].window.passes):
+                    jobs.popleft()
+                yield sharp
+        finally:
+            with self._lock:
+                if self._owner is jobs:
+                    self._stop()
+
+    def prepare(self, width: int, height: int) -> None:
+        with self._lock:
+            self._stop()
+            while isinstance(self.backend, Preparable):
+                try:
+                    return self.backend.prepare(*self.plan.tile_for(width, height) or (width, height))
+                except OutOfMemory as error:
+                    self.plan.shrink(width, height, error)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stop()
+            self.backend.close()
+
+    def _stop(self) -> None:
+        results, self._results, self._owner = self._results, None, None
+        if results is not None:
+            results.close()
+
+    def _next(self, jobs: deque[_Job]) -> Sharp:
+        if self._closed:
+            raise DemfiError("the model is closed; use it inside its `with` block, or load it again")
+        height, width = jobs[0].window.frames[0].shape[:2]
+        while True:
+            if self._results is None or self._owner is not jobs:
+                self._stop()
+                tile = self.plan.tile_for(width, height)
+                feed = _feed(jobs)
+                grid = tile and Grid(width=width, height=height, tile=tile)
+                self._results = self._run_tiled(feed, grid) if grid else self.backend.run(feed)
+                self._owner = jobs
+            try:
+                return next(self._results)
+            except StopIteration:
+                self._stop()
+            except OutOfMemory as error:
+                self._stop()
+                self.plan.shrink(width, height, error)
+
+    def _run_tiled(self, windows: Iterator[Window], grid: Grid) -> Generator[Sharp, None, None]:
+        released = self.backend.settings.fac == "released"
+        for window in windows:
+            tiles = list(zip(*map(grid.cut, window.frames), strict=True))
+            for first in range(0, len(window.passes), PASSES_AT_ONCE):
+                passes = window.passes[first : first + PASSES_AT_ONCE]
+                parts = (
+                    Window(frames=frames, passes=passes, dtype=window.dtype, reuse_corner=released and index > 0)
+                    for index, frames in enumerate(tiles)
+                )
+                with closing(self.backend.run(parts)) as running:
+                    results = list(running)
+                for index in range(len(passes)):
+                    s0, st, s1 = zip(*results[index :: len(passes)], strict=True)
+                    ends = [grid.join(end) if passes[index].ends else None for end in (s0, s1)]
+                    yield Sharp(ends[0], grid.join(st), ends[1])
+                del results
+
+
+def _feed(jobs: deque[_Job]) -> Iterator[Window]:
+    """The waiting windows, and those that join them meanwhile. It ends, rather than waits, when there are no more."""
+    last = None
+    while True:
+        following = next((index + 1 for index, job in enumerate(jobs) if job is last), 0)
+        if following == len(jobs):
+            return
+        last = jobs[following]
+        yield last.rest()

@@ -1,0 +1,105 @@
+"""Cutting a frame into overlapping tiles, and joining their results."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.bundle.tensors import Size
+from demfi.runtime.backend import Frame
+from demfi.runtime.frames import library
+from demfi.runtime.pixels import padding_sources, round_up
+
+OVERLAP = 192
+"""The least that neighbours share. Only the middle third is cross-faded: near its edge a tile lacks context."""
+
+MIN_SIDE = OVERLAP + 2 * SIZE_MULTIPLE
+"""Of a tile that we choose. A smaller one that the user asks for gets less overlap."""
+
+
+def starts(length: int, side: int) -> list[int]:
+    """Where the tiles of one axis begin: on the network's coarsest grid, so that its strides fall as without tiles."""
+    cells = (round_up(length) - side) // SIZE_MULTIPLE
+    if cells <= 0:
+        return [0]
+    overlap = OVERLAP if side >= MIN_SIDE else round_up(side // 2)
+    steps = -(-cells * SIZE_MULTIPLE // (side - overlap))
+    return [cells * step // steps * SIZE_MULTIPLE for step in range(steps + 1)]
+
+
+def choose_tile(width: int, height: int, *, max_pixels: int, max_size: Size | None = None) -> Size | None:
+    """The tile within these limits that computes the fewest pixels in all; None if even the smallest is too large."""
+
+    def sides(length: int, limit: int) -> dict[int, int]:
+        """The shortest side for each count of tiles."""
+        longest = min(round_up(length), limit)
+        options = range(longest, min(MIN_SIDE, round_up(length)) - 1, -SIZE_MULTIPLE)
+        return {len(starts(length, side)): side for side in options}
+
+    limits = max_size or (round_up(width), round_up(height))
+    costs = {
+        (across, down): columns * across * rows * down
+        for columns, across in sides(width, limits[0]).items()
+        for rows, down in sides(height, limits[1]).items()
+        if across * down <= max_pixels
+    }
+    return min(costs, key=costs.__getitem__, default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grid:
+    """A frame's tiles, row by row from the top left. They are all of one size, so a backend prepares only once."""
+
+    width: int
+    height: int
+    tile: Size
+
+    def cut(self, frame: Frame) -> list[Frame]:
+        """The frame is padded first, exactly as a backend would pad it whole."""
+        columns, rows = (padding_sources(side, round_up(side))[side:].tolist() for side in (self.width, self.height))
+        xp = library(frame)
+        if columns:
+            frame = xp.concatenate([frame, *(frame[:, x : x + 1] for x in columns)], axis=1)
+        if rows:
+            frame = xp.concatenate([frame, *(frame[y : y + 1] for y in rows)], axis=0)
+        across, down = self.tile
+        return [
+            frame[top : top + down, left : left + across]
+            for top in starts(self.height, down)
+            for left in starts(self.width, across)
+        ]
+
+    def join(self, tiles: Sequence[Frame]) -> Frame:
+        lefts, tops = starts(self.width, self.tile[0]), starts(self.height, self.tile[1])
+        rows = [
+            _join(tiles[first : first + len(lefts)], lefts, self.width, axis=1)
+            for first in range(0, len(tiles), len(lefts))
+        ]
+        return _join(rows, tops, self.height, axis=0)
+
+
+def _join(pieces: Sequence[Frame], origins: Sequence[int], length: int, *, axis: int) -> Frame:
+    """Each pixel comes from the piece that has the most context around it, with a cross-fade where that changes."""
+    xp, side = library(pieces[0]), pieces[0].shape[axis]
+
+    def part(index: int, start: int, stop: int) -> Frame:
+        return pieces[index][(slice(None),) * axis + (slice(start - origins[index], stop - origins[index]),)]
+
+    parts, done = [], 0
+    for index, (origin, following) in enumerate(pairwise(origins)):
+        middle = (following + origin + side) // 2
+        # No wider than the distance to the next seam, so that only two pieces ever meet.
+        reach = min(OVERLAP // 6, (origin + side - following) // 6, (following - origin) // 2)
+        start, stop = middle - reach, middle + reach
+        old, new = (
+            xp.asarray(part(each, start, stop), dtype=xp.float32, device=pieces[0].device)
+            for each in (index, index + 1)
+        )
+        ramp = (np.arange(stop - start, dtype=np.float32) + 0.5) / (stop - start)
+        faded = old + (new - old) * xp.asarray(ramp.reshape((-1,) + (1,) * (2 - axis)), device=old.device)
+        faded = faded if pieces[0].dtype == xp.float32 else faded.round()
+        parts += [part(index, done, start), xp.asarray(faded, dtype=pieces[0].dtype, device=old.device)]
+        done = stop
+    return xp.concatenate([*parts, part(len(pieces) - 1, done, length)], axis=axis)
