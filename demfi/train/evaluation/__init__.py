@@ -1,0 +1,1 @@
+"""The paper's evaluation protocol, on any backend. It needs no PyTorch."""
