@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 import onnx
 
 from demfi.bundle.form import Form, Graph
+from demfi.bundle.rewrite.cpu import tune_for_cpu
 from demfi.bundle.rewrite.edit import declared, prune
+from demfi.bundle.rewrite.fusion import limit_fusion
 from demfi.bundle.rewrite.gather import to_gather
 from demfi.bundle.rewrite.half import to_half
 from demfi.bundle.rewrite.interface import batch_times, fix_size, interleave_pixels, take_corner
@@ -32,6 +34,10 @@ def derive(bundle: "Bundle", stage: Stage, form: Form) -> Graph:
         take_corner(graph)
     if form.sampling == "gather":
         to_gather(graph)
+    if form.target == "cpu":
+        tune_for_cpu(graph)
+    elif form.target == "tensorrt":
+        limit_fusion(graph)
     if form.batch > 1 and stage != "encode":
         batch_times(graph, form.batch)
     if form.pixels != "planar":

@@ -9,6 +9,7 @@ from demfi.bundle.tensors import Size, Stage, TensorSpec
 
 Precision = Literal["fp32", "fp16", "int8", "fp8"]
 Sampling = Literal["native", "gather"]
+Target = Literal["any", "cpu", "tensorrt"]
 Pixels = Literal["planar", "uint8", "float32"]
 
 
@@ -37,6 +38,8 @@ class Form:
     """`synthesize` gives `st` alone, and skips the work that only `s0` and `s1` need. It may then take fewer inputs."""
     corner: bool = False
     """`encode` takes `corner` instead of giving it: for tiles of a `released` model, other than the top-left one."""
+    target: Target = "any"
+    """Rearrange the arithmetic for ONNX Runtime's CPU provider or for TensorRT. Only rounding changes."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,8 +15,9 @@ from demfi.bundle.tensors import Size, Stage, TensorSpec
 from demfi.export.tidy import tidy
 from demfi.model.network import DeMFI
 
-OPSET = 19
-"""FP8 needs 19. From 20, GridSample's mode has a spelling that TensorRT up to 11.1 reads as nearest."""
+OPSET = 18
+"""At 19, ONNX Runtime's AveragePool is many times slower. From 20, GridSample's mode has a spelling that TensorRT
+up to 11.1 reads as nearest."""
 
 # Two small sizes with no side in common, to tell how each tensor's shape follows the frame's.
 _TRACED: Size = (64, 32)
@@ -95,7 +96,7 @@ def _export(
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        # The TorchScript exporter takes a second or two where the torch.export one takes minutes, and needs no onnxscript.
+        # The TorchScript exporter is many times quicker than the torch.export one, and needs no onnxscript.
         torch.onnx.export(
             module,
             tuple(inputs.values()),
