@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from av.video.format import VideoFormat
 from av.video.frame import VideoFrame
-from av.video.plane import VideoPlane
 from av.video.reformatter import Interpolation, VideoReformatter
 
 # Code points of ITU-T H.273, as FFmpeg uses them.
@@ -37,7 +36,7 @@ def yuv_format(chroma: str, bits: int) -> str:
     return f"yuv{chroma}p" if bits == 8 else f"yuv{chroma}p{bits}le"
 
 
-def plane_array(plane: VideoPlane, bits: int) -> np.ndarray:
+def plane_array(plane: Any, bits: int) -> np.ndarray:
     """A view of one plane of a planar frame, without the padding of its rows."""
     rows = np.frombuffer(plane, np.uint8 if bits == 8 else np.uint16).reshape(plane.height, -1)
     return rows[:, : plane.width]
@@ -101,7 +100,7 @@ class Converter:
         bits = bit_depth(frame.format)
         if not is_yuv(frame.format):
             if bits == 8:
-                rgb = self._reformat(frame, "rgb24").to_ndarray()
+                rgb: np.ndarray = self._reformat(frame, "rgb24").to_ndarray()
                 return rgb * np.uint16(257) if deep else np.ascontiguousarray(rgb)
             rgb = np.ascontiguousarray(self._reformat(frame, "gbrp16le").to_ndarray())
             return rgb if deep else np.rint(rgb / np.float32(257)).astype(np.uint8)

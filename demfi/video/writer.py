@@ -21,7 +21,7 @@ def write_frames(path: str | Path, frames: Iterable[np.ndarray], rate: Fraction)
                 stream.height, stream.width = rgb.shape[:2]
                 stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
                 colour.tag(stream)
-            frame = converter.from_rgb(rgb, stream.pix_fmt, colour)
+            frame = converter.from_rgb(rgb, str(stream.pix_fmt), colour)
             frame.pts = index
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

@@ -1,0 +1,146 @@
+"""`demfi run`."""
+
+import sys
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from demfi.cli.options import Backend, Boosts, Device, MaxMemory, Model, Precision
+from demfi.cli.video_options import (
+    Deinterlace,
+    Factor,
+    Fps,
+    InputFps,
+    KeepOriginals,
+    Overwrite,
+    SlowMotion,
+    Start,
+    interruptible,
+)
+from demfi.errors import DemfiError
+
+
+def command(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="IN...", help="A video, a folder of images, or - for Y4M. Or several videos.")
+    ],
+    out: Annotated[
+        str,
+        typer.Argument(
+            metavar="OUT", help="A video, - for Y4M, or a folder (end it in /) for images or for several videos."
+        ),
+    ],
+    factor: Factor = None,
+    fps: Fps = None,
+    slow_motion: SlowMotion = False,
+    keep_originals: KeepOriginals = False,
+    start: Start = None,
+    end: Annotated[str | None, typer.Option(metavar="TIME", help="Where to stop.")] = None,
+    codec: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="h264, hevc, av1, vp9, prores, ffv1, or an encoder such as hevc_nvenc."),
+    ] = None,
+    crf: Annotated[
+        float | None, typer.Option(help="Quality; lower is better.", show_default="visually lossless")
+    ] = None,
+    lossless: Annotated[bool, typer.Option("--lossless", help="Encode without loss.")] = False,
+    encoder_option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="For the encoder, such as preset=slow. May be repeated."),
+    ] = None,
+    input_fps: InputFps = None,
+    cuts: Annotated[bool, typer.Option(help="Find cuts, and never mix two shots.")] = True,
+    deinterlace: Deinterlace = None,
+    accept_damage: Annotated[bool, typer.Option("--accept-damage", help="Use what decodes of a damaged file.")] = False,
+    overwrite: Overwrite = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and write nothing.")] = False,
+    model: Model = None,
+    backend: Backend = "auto",
+    device: Device = None,
+    boosts: Boosts = None,
+    precision: Precision = None,
+    max_memory: MaxMemory = None,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Check a sample of the frames against a reference backend.")
+    ] = False,
+    workers: Annotated[
+        int | None, typer.Option(help="Share the work between this many GPUs or processes, with Ray.")
+    ] = None,
+    ray_address: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Run on this Ray cluster.")] = None,
+) -> None:
+    """Deblur a video and raise its frame rate. If it is stopped, the same command continues it."""
+    with interruptible("finished segments are kept, and the same command continues from them"):
+        from demfi.cli.progress import Display
+        from demfi.pipeline.job.batch import pair_outputs, run_all
+        from demfi.pipeline.job.dry_run import describe
+        from demfi.pipeline.job.job import Job
+        from demfi.pipeline.job.options import Options
+        from demfi.pipeline.job.process import open_executor
+        from demfi.pipeline.job.worker import Worker
+
+        options = Options.parse(
+            {
+                "factor": factor,
+                "fps": fps,
+                "slow_motion": slow_motion,
+                "keep_originals": keep_originals,
+                "start": start,
+                "end": end,
+                "codec": codec,
+                "crf": crf,
+                "lossless": lossless,
+                "encoder_options": dict(map(_key_and_value, encoder_option or [])),
+                "input_fps": input_fps,
+                "cuts": cuts,
+                "deinterlace": deinterlace,
+                "accept_damage": accept_damage,
+                "overwrite": overwrite,
+                "model": model,
+                "backend": backend,
+                "device": device,
+                "boosts": boosts,
+                "precision": precision,
+                "max_memory": max_memory,
+                "verify": verify,
+            }
+        )
+        executor = Worker(options.model) if dry_run else open_executor(options.model, workers, ray_address)
+
+        def run(src: str, dst: str) -> None:
+            with Display() as display:
+                job = Job(src, dst, options, display)
+                if dry_run:
+                    assert isinstance(executor, Worker)
+                    lines = describe(job, executor)
+                    display.close()
+                    print(*(f"{heading:<9} {line}" for heading, line in lines), sep="\n")
+                    return
+                result = job.run(executor)
+            _say(f"wrote {job.destination.name}: {result.frames} frames in {result.seconds:.1f} s")
+
+        with closing(executor):
+            if len(sources) == 1:
+                run(sources[0], out)
+                return
+            pairs = pair_outputs(sources, out)
+            executor.engine()  # A model that does not load is one failure, not one for each video.
+            summary = run_all(pairs, run)
+    _say(f"{len(summary.done)} done, {len(summary.skipped)} skipped, {len(summary.failed)} failed")
+    for src in summary.skipped:
+        _say(f"skipped {src}: its output exists; pass --overwrite to make it again")
+    for src, message in summary.failed.items():
+        _say(f"failed {src}: {message}")
+    if summary.failed:
+        raise typer.Exit(2)
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise DemfiError(f"--encoder-option is {text!r}; write it as KEY=VALUE, such as preset=slow")
+    return key.strip().lstrip("-"), value
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)

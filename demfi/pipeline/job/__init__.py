@@ -1,0 +1,1 @@
+"""A whole video: its plan, its segments, and who runs them."""

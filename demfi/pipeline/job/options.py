@@ -1,0 +1,138 @@
+"""What the user asked for, checked once."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from numbers import Integral
+from typing import Any, TypedDict
+
+from demfi.errors import DemfiError
+from demfi.runtime.restorer import MAX_FACTOR
+from demfi.video.encoding import Quality
+
+Number = int | float | Fraction | str
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords of `process`. They mean what the options of `demfi run` mean."""
+
+    factor: int | None
+    fps: Number | None
+    slow_motion: bool
+    keep_originals: bool
+    start: Number | None
+    end: Number | None
+    input_fps: Number | None
+    cuts: bool
+    deinterlace: bool | None
+    accept_damage: bool
+    side_by_side: bool
+    codec: str | None
+    crf: float | None
+    lossless: bool
+    encoder_options: Mapping[str, str]
+    overwrite: bool
+    model: str | os.PathLike[str] | None
+    backend: str
+    boosts: int | None
+    device: str | None
+    precision: str | None
+    max_memory: int | None
+    threads: int | None
+    verify: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelChoice:
+    """The arguments of `demfi.load`."""
+
+    model: str | None = None
+    backend: str = "auto"
+    boosts: int | None = None
+    device: str | None = None
+    precision: str | None = None
+    max_memory: int | None = None
+    tile: tuple[int, int] | None = None
+    threads: int | None = None
+    verify: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    factor: int = 2
+    fps: Fraction | None = None
+    slow_motion: bool = False
+    keep_originals: bool = False
+    start_s: Fraction | None = None
+    end_s: Fraction | None = None
+    input_fps: Fraction | None = None
+    cuts: bool = True
+    deinterlace: bool | None = None
+    accept_damage: bool = False
+    side_by_side: bool = False
+    overwrite: bool = False
+    quality: Quality = field(default_factory=Quality)
+    model: ModelChoice = field(default_factory=ModelChoice)
+
+    @classmethod
+    def parse(cls, keywords: Keywords) -> "Options":
+        if unknown := keywords.keys() - Keywords.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
+        if "factor" in given and "fps" in given:
+            raise DemfiError("--factor and --fps both set the rate; give one of them")
+        factor = given.pop("factor", 2)
+        if not isinstance(factor, Integral) or not 1 <= int(factor) <= MAX_FACTOR:
+            raise DemfiError(f"--factor is {factor}; use a whole number from 1 to the limit of {MAX_FACTOR}, or --fps")
+        start_s, end_s = parse_time(given.pop("start", None), "--start"), parse_time(given.pop("end", None), "--end")
+        if end_s is not None and end_s <= (start_s or 0):
+            raise DemfiError(f"--end is {float(end_s):g} s, which is not after the start; give a later time")
+        if "model" in given:  # Workers may have another working directory.
+            given["model"] = os.path.abspath(given["model"])  # noqa: PTH100
+        model = ModelChoice(**{key.name: given.pop(key.name) for key in fields(ModelChoice) if key.name in given})
+        quality = Quality(
+            codec=given.pop("codec", None),
+            crf=given.pop("crf", None),
+            lossless=given.pop("lossless", False),
+            options={key: str(value) for key, value in given.pop("encoder_options", {}).items()},
+        )
+        fps, input_fps = (
+            parse_rate(given.pop("fps", None), "--fps"),
+            parse_rate(given.pop("input_fps", None), "--input-fps"),
+        )
+        return cls(
+            factor=int(factor),
+            fps=fps,
+            input_fps=input_fps,
+            start_s=start_s,
+            end_s=end_s,
+            quality=quality,
+            model=model,
+            **given,
+        )
+
+
+def parse_rate(value: Number | None, option: str) -> Fraction | None:
+    if value is None:
+        return None
+    try:
+        rate = Fraction(str(value).replace(" ", "")).limit_denominator(10_000)
+    except (ValueError, ZeroDivisionError):
+        rate = Fraction(0)
+    if not 0 < rate <= 100_000:
+        raise DemfiError(f"{option} is {str(value)!r}; give frames a second, such as 60, 59.94 or 60000/1001")
+    return rate
+
+
+def parse_time(value: Number | None, option: str) -> Fraction | None:
+    """Seconds, or [hours:]minutes:seconds."""
+    if value is None:
+        return None
+    try:
+        parts = [Fraction(part) for part in str(value).strip().removesuffix("s").split(":")]
+    except (ValueError, ZeroDivisionError):
+        parts = []
+    if not 1 <= len(parts) <= 3 or "-" in str(value).replace("e-", ""):
+        raise DemfiError(f"{option} is {str(value)!r}; give a time from the start, such as 12.5, 1:30 or 1:02:03.4")
+    return sum((part * 60**place for place, part in enumerate(reversed(parts))), Fraction(0))

@@ -1,0 +1,128 @@
+"""Everything that decides a job's frames. It is made once and saved, so that a second run makes the same ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from pathlib import Path
+
+from demfi.pipeline.job.options import Options
+from demfi.pipeline.job.progress import Progress, Status
+from demfi.pipeline.job.recipe import Recipe, choose_deinterlacing, choose_picture, make_recipe, picture_notes
+from demfi.pipeline.job.segments import Segment, split
+from demfi.pipeline.job.task import Engine, Executor, Task
+from demfi.video.carriers import Retiming
+from demfi.video.cursor import Address
+from demfi.video.formats import Format
+from demfi.video.scan import Scan, scan
+from demfi.video.schedule import Moment
+from demfi.video.source import Input, Source, VideoFile
+from demfi.video.tracks import Track, plan_tracks
+
+FORMAT_VERSION = 1
+CONTEXT_FRAMES = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    format_version: int = FORMAT_VERSION
+    input: Input
+    engine: Engine
+    recipe: Recipe
+    retiming: Retiming
+    tracks: list[Track]
+    notes: list[str]
+    segments: list[Segment]
+    scan: Scan
+
+    @property
+    def frames(self) -> int:
+        return self.segments[-1].first_output + self.segments[-1].outputs
+
+    @cached_property
+    def moments(self) -> list[Moment]:
+        return self.scan.moments()
+
+    def times_s(self) -> Iterator[Fraction]:
+        """When each output frame is shown, and then when the video ends."""
+        if self.recipe.constant_rate:
+            yield from (number / self.recipe.rate for number in range(self.frames + 1))
+            return
+        for moment in self.moments:
+            yield from (time_s * self.recipe.stretch for time_s in self.recipe.pace.times_s(moment))
+        yield self.scan.duration_s * self.recipe.stretch
+
+    def task(self, segment: Segment, path: Path | None) -> Task:
+        frames = range(segment.context_first, segment.context_stop)
+        following = self.segments[segment.index + 1 : segment.index + 2]
+        return Task(
+            segment=segment,
+            input=self.input,
+            entry_tick=self.scan.entry_tick,
+            seekable=self.scan.seekable,
+            addresses=[Address(self.scan.ticks[index], self.scan.checksums[index]) for index in frames],
+            moments=[
+                self.moments[index]._replace(context=not segment.first <= index < segment.stop) for index in frames
+            ],
+            shared_from=(following[0].context_first if following else frames.stop) - frames.start,
+            recipe=self.recipe,
+            engine=self.engine,
+            path=path,
+        )
+
+
+def make_plan(
+    given: Input, source: Source, target: Format, options: Options, executor: Executor, progress: Progress
+) -> Plan:
+    choose_picture(source, target, options, nvenc=False)  # Refuse a bad option before the model loads.
+    engine = executor.engine()
+    geometry, encoding = choose_picture(source, target, options, nvenc=executor.has_nvenc())
+    tile = executor.tile_for(geometry.picture.width, geometry.picture.height)
+
+    stated_s = min(source.stated_duration_s, options.end_s or source.stated_duration_s) - (options.start_s or 0)
+    guess = max(0, round(stated_s * source.clock.rates[0])) or None
+    found = scan(
+        source,
+        start_s=options.start_s,
+        end_s=options.end_s,
+        find_cuts=options.cuts,
+        on_frame=lambda done: progress(Status("scanning", done, guess)),
+    )
+    recipe = make_recipe(
+        geometry,
+        encoding,
+        target,
+        options,
+        input_rate=found.mean_rate,
+        constant=found.rate is not None,
+        deinterlace=choose_deinterlacing(options.deinterlace, flagged=found.interlaced, field_order=source.field_order),
+    )
+    if not recipe.smooths_repeats:
+        found = replace(found, repeats=[])
+    retiming = Retiming(
+        origin_s=found.start_s if options.start_s else min(source.clock.start_s, found.start_s),
+        cut_start=bool(options.start_s),
+        end_s=None if options.end_s is None else found.start_s + found.duration_s,
+        stretch=recipe.stretch,
+    )
+    tracks = plan_tracks(given.path, target, retiming) if isinstance(source, VideoFile) else []
+
+    notes = list(picture_notes(recipe, target))
+    if found.size_changes:
+        notes.append(
+            f"the size changes midway; all frames are scaled to {source.picture.width}x{source.picture.height}"
+        )
+    if found.rate is None and not target.variable_rate:
+        notes.append(f"{target.name} has a constant rate, so the variable rate becomes {float(recipe.rate):.5g} fps")
+    # The deinterlacer reads one frame further than the network.
+    segments = split(found.moments(), recipe.pace, context=CONTEXT_FRAMES + bool(recipe.geometry.deinterlace))
+    return Plan(
+        input=given,
+        engine=engine,
+        recipe=recipe,
+        retiming=retiming,
+        tracks=tracks,
+        notes=notes,
+        segments=[replace(segment, tile=tile) for segment in segments],
+        scan=found,
+    )

@@ -1,0 +1,126 @@
+"""Brings decoded frames to the shape that the network works on: progressive, of one size, and upright if need be."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import TypeVar
+
+import av
+from av.filter import Graph
+from av.video.frame import VideoFrame
+
+from demfi.video.colour import LUMA, Colour, is_yuv
+from demfi.video.picture import Picture
+
+T = TypeVar("T")
+Filter = tuple[str, dict[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Geometry:
+    stored: Picture
+    deinterlace: str | None = None  # `flagged` for the frames that say so; `tff`, `bff` or `auto` for all.
+    upright: bool = False  # Turn the pixels, for an output that has no display matrix.
+    square: bool = False  # Stretch the pixels, for an output that has no pixel aspect.
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        width, height, aspect = self.stored.width, self.stored.height, self.stored.pixel_aspect
+        if not self.square or aspect == 1:
+            return width, height
+        return (round(width * aspect / 2) * 2, height) if aspect > 1 else (width, round(height / aspect / 2) * 2)
+
+    @property
+    def picture(self) -> Picture:
+        """The frames that come out."""
+        stored, (width, height) = self.stored, self._size
+        aspect, matrix = Fraction(1) if self.square else stored.pixel_aspect, stored.display_matrix
+        if self.upright and matrix:
+            if abs(matrix[1]) > abs(matrix[0]):
+                width, height, aspect = height, width, 1 / aspect
+            matrix = ()
+        colour, guess = stored.colour, stored.colour.matrix_at(stored.width, stored.height)
+        if colour.matrix_at(width, height) != guess:  # Untagged, and players would now guess otherwise.
+            colour = replace(colour, matrix=guess)
+        return replace(stored, width=width, height=height, pixel_aspect=aspect, display_matrix=matrix, colour=colour)
+
+    def shot(self, items: Iterable[tuple[VideoFrame, T]]) -> Iterator[tuple[VideoFrame, T]]:
+        """One shot's frames, one for one. The deinterlacer reads neighbours, so it must never see two shots."""
+        graph = None
+        labels: deque[T] = deque()
+        matrix = self.stored.colour.matrix_at(self.stored.width, self.stored.height)
+        for count, (frame, label) in enumerate(items):
+            if is_yuv(frame.format) and frame.colorspace not in LUMA:
+                frame.colorspace = matrix
+            if count == 0 and (filters := self._filters(frame)):
+                graph = _graph(frame, filters)
+            if graph is None:
+                yield frame, label
+                continue
+            labels.append(label)
+            frame.pts = count
+            graph.vpush(frame)
+            yield from ((done, labels.popleft()) for done in pull_all(graph))
+        if graph is not None:
+            graph.vpush(None)
+            yield from ((done, labels.popleft()) for done in pull_all(graph))
+
+    def _filters(self, frame: VideoFrame) -> list[Filter]:
+        filters: list[Filter] = []
+        if self.deinterlace:
+            flagged = self.deinterlace == "flagged"
+            which = {"deint": "interlaced"} if flagged else {"deint": "all", "parity": self.deinterlace}
+            filters.append(("bwdif", {"mode": "send_frame", **which}))
+        if (frame.width, frame.height) != self._size:
+            filters.append(
+                ("scale", {"w": str(self._size[0]), "h": str(self._size[1]), "flags": "lanczos+accurate_rnd"})
+            )
+        return filters + (_turns(self.stored.display_matrix) if self.upright else [])
+
+
+def turn_upright(frame: VideoFrame, matrix: tuple[int, ...]) -> VideoFrame:
+    graph = _graph(frame, _turns(matrix))
+    graph.vpush(frame)
+    return graph.vpull()
+
+
+def pull_all(graph: Graph) -> Iterator[VideoFrame]:
+    """What a filter graph has ready."""
+    while True:
+        try:
+            yield graph.pull()  # type: ignore[misc]
+        except (av.BlockingIOError, av.EOFError):
+            return
+
+
+def _turns(matrix: tuple[int, ...]) -> list[Filter]:
+    """Filters for the nearest of the eight orientations. The matrix shows (x, y) at (ax + cy, bx + dy)."""
+    if not matrix:
+        return []
+    a, b, _, c, d = matrix[:5]
+    transposed = abs(b) > abs(a)
+    across, down = (c, b) if transposed else (a, d)
+    filters: list[Filter] = [("transpose", {"dir": "cclock_flip"})] if transposed else []
+    if across < 0:
+        filters.append(("hflip", {}))
+    if down < 0:
+        filters += [("vflip", {}), ("copy", {})]  # vflip alone leaves a negative row stride.
+    return filters or [("null", {})]
+
+
+def _graph(frame: VideoFrame, filters: list[Filter]) -> Graph:
+    graph = Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        video_size=f"{frame.width}x{frame.height}",
+        pix_fmt=frame.format.name,
+        time_base="1/25",
+        pixel_aspect="1/1",
+        colorspace=str(frame.colorspace),
+        range=str(Colour.of(frame).range),
+    )
+    nodes = [graph.add(name, **arguments) for name, arguments in filters]
+    graph.link_nodes(source, *nodes, graph.add("buffersink")).configure()
+    return graph

@@ -1,0 +1,69 @@
+"""From the timestamps that a file states to exact, increasing times."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+_USUAL_RATES = [Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240, 10, 12, 15, 18, 20)] + [
+    Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120, 240, 15)
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clock:
+    """What a source says about its timing. The rates may be wrong."""
+
+    time_base: Fraction  # Seconds a tick.
+    rates: tuple[Fraction, ...]
+    counted: bool = False  # There are no timestamps, so a frame's tick is its number.
+    start_s: Fraction = Fraction(0)  # When the first stream starts: a player's 0:00.
+    end_tick: int | None = None  # When the video ends, if the container states it exactly.
+
+
+class TickRepair:
+    """Makes timestamps increase, where some are missing, repeated, or start again as in joined recordings."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._step = max(1, round(1 / (clock.rates[0] * clock.time_base)))
+        self._offset = 0
+        self._last: int | None = None
+        self.repaired = False
+
+    def __call__(self, stated: int | None) -> int:
+        if stated is None or self._clock.counted:
+            tick = 0 if self._last is None else self._last + self._step
+            self.repaired = True
+        elif self._last is None:
+            tick = stated
+        elif (tick := stated + self._offset) > self._last:
+            self._step = tick - self._last
+        elif self._last - tick > 4 * self._step:  # The clock has started again.
+            self._offset += self._last + self._step - tick
+            tick, self.repaired = self._last + self._step, True
+        else:
+            tick, self.repaired = self._last + max(1, self._step // 2), True
+        self._last = tick
+        return tick
+
+
+def constant_rate(ticks: Sequence[int], clock: Clock) -> Fraction | None:
+    """The rate that these ticks are a rounding of, if any. Matroska, for one, rounds to milliseconds."""
+    if len(ticks) == 1:
+        return clock.rates[0]
+    elapsed = np.array(ticks, np.int64) - ticks[0]
+
+    def error_ticks(rate: Fraction) -> float:
+        step = 1 / (rate * clock.time_base)
+        errors = elapsed - np.arange(len(ticks)) * float(step)
+        spread = float(errors.max() - errors.min())
+        # With a tick about as long as a frame, being a tick off means a dropped frame.
+        return spread if step >= 4 or spread == 0 else np.inf
+
+    for rate in (*clock.rates, min(_USUAL_RATES, key=error_ticks)):
+        if error_ticks(rate) <= 1.001:
+            return rate
+    steps = np.diff(elapsed)
+    return 1 / (int(steps[0]) * clock.time_base) if (steps == steps[0]).all() else None

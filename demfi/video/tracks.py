@@ -1,0 +1,117 @@
+"""Decides, before any work, what happens to each stream beside the main video."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Literal
+
+import av
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition, Stream
+
+from demfi.video.audio import ConvertAudio
+from demfi.video.carriers import Carrier, ConvertSubtitles, Copy, Cover, Retiming
+from demfi.video.container import main_video, open_input
+from demfi.video.formats import Format
+
+_REHEARSED_PACKETS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    index: int
+    label: str
+    action: Literal["copy", "convert", "cover", "drop"]
+    encoder: str = ""
+    reason: str = ""  # Why it is dropped.
+
+    def __str__(self) -> str:
+        outcome = {"convert": f"converted to {self.encoder}", "drop": f"not kept ({self.reason})"}
+        return f"{self.label}: {outcome.get(self.action, 'copied')}"
+
+
+def plan_tracks(path: str, target: Format, retiming: Retiming) -> list[Track]:
+    """For each stream, the first way to keep it that survives a rehearsal, so that joining cannot fail on it later."""
+    with open_input(path) as container:
+        main, chapters = main_video(container, path).index, bool(container.chapters())
+        # MP4 keeps its chapter names and its time code in streams of their own, which the muxer makes anew.
+        remade = {
+            stream.index
+            for stream in container.streams.data
+            if (chapters and stream.name == "bin_data" and stream.metadata.get("handler_name") != "GoPro MET")
+            or ("timecode" in stream.metadata and target.display_matrix and not retiming.cuts)
+        }
+        choices = [list(_choices(s, target, retiming)) for s in container.streams if s.index not in {main, *remade}]
+    tracks = [next(t for t in ways if t.action == "drop" or _rehearse(path, t, target, retiming)) for ways in choices]
+    if chapters:
+        action: Literal["copy", "drop"] = "copy" if target.chapters else "drop"
+        tracks.append(Track(index=-1, label="chapters", action=action, reason=f"{target.name} cannot hold them"))
+    return tracks
+
+
+def open_carrier(
+    path: str, source: InputContainer, track: Track, output: OutputContainer, retiming: Retiming
+) -> Carrier:
+    stream = source.streams[track.index]
+    if track.action == "cover":
+        with open_input(path) as container:  # The picture is the first packet, and the muxer wants it up front.
+            return Cover(stream, output, bytes(next(container.demux(container.streams[track.index]))))
+    if track.action == "copy":
+        return Copy(stream, output, retiming)
+    convert = ConvertAudio if stream.type == "audio" else ConvertSubtitles
+    return convert(stream, output, retiming, track.encoder)
+
+
+def _choices(stream: Stream, target: Format, retiming: Retiming) -> Iterator[Track]:
+    """The ways to treat a stream, best first. The last one drops it."""
+    context = stream.codec_context
+    codec = context.codec.canonical_name if context else getattr(stream, "name", None)
+    cover = bool(stream.disposition & Disposition.attached_pic)
+    details = [text for text in (codec, stream.language, stream.metadata.get("title")) if text and text != "und"]
+    label = f"stream {stream.index}, {'cover art' if cover else stream.type}"
+    copy = Track(index=stream.index, label=f"{label} ({', '.join(details)})" if details else label, action="copy")
+    reason = f"{target.name} cannot hold it"
+    if not target.muxer:
+        pass
+    elif cover:
+        if target.cover_art and (target.attachments or codec in ("png", "mjpeg", "bmp")):
+            yield replace(copy, action="cover")
+    elif stream.type == "attachment":
+        if target.attachments:
+            yield copy
+    elif stream.type == "audio" and context:
+        fits = target.audio is None or codec in target.audio
+        raw = str(codec).startswith("pcm_")  # Its packets can be too long to cut a range by, and converting is free.
+        if fits and retiming.stretch == 1 and not (raw and retiming.cuts):
+            yield copy
+        if fits and raw:
+            yield replace(copy, action="convert", encoder=str(codec) if target.audio else "flac")
+        yield replace(copy, action="convert", encoder=target.audio_encoder)
+    elif stream.type == "subtitle" and context:
+        if codec in target.subtitles:
+            yield copy
+        if target.subtitle_encoder and context.codec.text_sub:
+            yield replace(copy, action="convert", encoder=target.subtitle_encoder)
+    elif stream.type == "video" and retiming.cuts:
+        reason = "a second video cannot be cut without encoding it again"
+    elif codec and (stream.type == "video" or target.muxer in ("mpegts", "mov")):
+        yield copy
+    yield replace(copy, action="drop", reason=reason)
+
+
+def _rehearse(path: str, track: Track, target: Format, retiming: Retiming) -> bool:
+    whole = Retiming(stretch=retiming.stretch)
+    try:
+        with open_input(path) as source, av.open(io.BytesIO(), "w", target.muxer) as output:
+            output.add_mux_stream("vp9" if target.muxer == "webm" else "mpeg4", 25, width=16, height=16)
+            carrier = open_carrier(path, source, track, output, whole)
+            output.start_encoding()
+            packets = (
+                p for p in islice(source.demux(), _REHEARSED_PACKETS) if p.size and p.stream.index == track.index
+            )
+            for packet in islice(packets, 4):
+                output.mux(list(carrier.feed(packet)))
+    except (av.FFmpegError, ValueError):
+        return False
+    return True
