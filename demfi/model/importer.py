@@ -152,7 +152,7 @@ def reorder_channels(theirs: dict[str, Tensor], settings: ModelSettings) -> None
 def split_and_join(theirs: dict[str, Tensor], settings: ModelSettings) -> dict[str, Tensor]:
     """Takes out of `theirs` the convolutions that we split or join, and returns ours."""
     c = settings.channels
-    ours = {}
+    ours: dict[str, Tensor] = {}
 
     taps = theirs.pop("FF_RDB_Module.GFF.0.weight").chunk(settings.extraction_blocks, dim=1)
     ours |= {f"encode.extractor.taps.{index}.weight": tap for index, tap in enumerate(taps)}

@@ -12,6 +12,15 @@ def test_the_authors_network_does_nothing_twice():
     assert 800e9 < cost.time_macs <= 810e9
 
 
+def test_guided_fac_adds_only_the_convolution_that_the_released_code_has_no_use_for():
+    released, guided = (
+        count_cost(dataclasses.replace(PRESETS["paper"], fac=fac), width=64, height=32)
+        for fac in ("released", "guided")
+    )
+    assert guided.window_macs - released.window_macs == 2 * 64 * 64 * guided.pixels
+    assert guided.time_macs == released.time_macs
+
+
 def test_decoder_two_runs_once_however_many_boosts():
     one, two = (count_cost(PRESETS["paper"], width=64, height=32, boosts=boosts).time_macs for boosts in (1, 2))
     mixer = 5 * 32 * 49 + 2 * 32 * 32 * 9 + 32 * 64 * 9

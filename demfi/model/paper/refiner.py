@@ -33,7 +33,7 @@ class Refiner(nn.Module):
 
     def forward(self, share: Tensor, aligned: Tensor, motion: Tensor) -> tuple[Tensor, Tensor]:
         """`share` is the encoder's part of the first layer. Returns what to add to `motion` and to [A0, A1]."""
-        half = torch.relu(share + self.down1(torch.cat([aligned.to(share.dtype), motion.to(share.dtype)], dim=1)))
+        half = torch.relu(share + self.down1(torch.cat([aligned, motion.to(share.dtype)], dim=1)))
         quarter = torch.relu(self.down2(half))
         x = torch.relu(self.middle(torch.relu(self.down3(quarter))))
         x = torch.relu(self.up2(torch.cat([enlarge(x), quarter], dim=1)))

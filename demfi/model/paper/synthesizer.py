@@ -71,6 +71,7 @@ class PaperSynthesizer(Synthesizer):
 
         window = torch.cat([features["blurry"], features["flows"]], dim=1)
         hidden, share = self.booster.start(torch.cat(refined, dim=1), torch.cat([pixels, window, first_motion], dim=1))
+        del refined
         unchanging = torch.cat([window, with_occlusion_map(first_motion)], dim=1)
         motion = first_motion
         for boost in range(1, boosts + 1):
@@ -86,10 +87,11 @@ class PaperSynthesizer(Synthesizer):
 
     def refine(self, features: Features, flows_t: Tensor, t: Tensor) -> tuple[list[Tensor], Tensor]:
         """Returns R0, Rt and R1, and fF."""
-        motion = torch.cat([flows_t, features["occlusion"]], dim=1)
-        aligned = blend(features["feature0"], features["feature1"], motion, t)
-        motion_change, feature_change = self.refiner(features["refiner_share"], aligned, motion)
+        share, motion = features["refiner_share"], torch.cat([flows_t, features["occlusion"]], dim=1)
+        aligned = blend(features["feature0"], features["feature1"], motion, t).to(share.dtype)
+        motion_change, feature_change = self.refiner(share, aligned, motion)
         motion = motion + motion_change
         change0, change1 = feature_change.chunk(2, dim=1)
         first, second = torch.tanh(features["bolstered0"] + change0), torch.tanh(features["bolstered1"] + change1)
+        del aligned, feature_change, change0, change1  # The blend below is where memory peaks.
         return [first, blend(first, second, motion, t).to(first.dtype), second], motion

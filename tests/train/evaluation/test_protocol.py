@@ -94,16 +94,23 @@ def test_deblurring_alone(cli, data, tiny_weights):
     assert [line.split()[0] for line in result.out.splitlines() if line] == ["x1", "deblurring", "average", "pan.mkv"]
 
 
+WITHOUT_EXTRAS = """
+import atexit, sys
+sys.modules.update(cv2=None, matplotlib=None)
+atexit.register(lambda: print("torch" in sys.modules, file=sys.stderr))
+from demfi.cli.app import main
+main()
+"""
+
+
 def test_onnx_runtime_scores_the_same_without_pytorch_opencv_or_matplotlib(data, tmp_path):
     net, bundle = tiny(TINY_PAPER)
-    script = (
-        "import sys; sys.modules.update(torch=None, cv2=None, matplotlib=None); import demfi.cli.app as a; a.main()"
-    )
     arguments = ["eval", data / "videos", "--model", bundle.folder, "--factor", "2", "--json", "--out", tmp_path]
     result = subprocess.run(
-        [sys.executable, "-c", script, *arguments, "--device", "cpu"], capture_output=True, text=True
+        [sys.executable, "-c", WITHOUT_EXTRAS, *arguments, "--device", "cpu"], capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
+    assert result.stderr.endswith("False\n"), "PyTorch was imported"
     assert "Leaving out tOF" in result.stderr
     assert "Leaving out scores.png" in result.stderr
 
