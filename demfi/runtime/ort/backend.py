@@ -13,6 +13,7 @@ from demfi.bundle.settings import SIZE_MULTIPLE
 from demfi.bundle.tensors import Size, Stage
 from demfi.runtime import gpus, host
 from demfi.runtime.backend import PICTURES, BackendInfo, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.ort import arena
 from demfi.runtime.ort.checksum import CHECKSUM
 from demfi.runtime.ort.library import load_library, probe
 from demfi.runtime.ort.session import Session, Value, memory_errors
@@ -36,7 +37,8 @@ class OrtBackend:
         self._bundle = bundle
         self._threads = threads or host.cpu_count()
         self._reference = reference
-        self._form = Form(precision=precision or bundle.precision)
+        tuned = device == "cpu" and not reference
+        self._form = Form(precision=precision or bundle.precision, target="cpu" if tuned else "any")
         self._sessions: dict[tuple[Stage, Form], Session] = {}
         self.settings = bundle.settings
         self.max_size = bundle.size
@@ -104,18 +106,24 @@ class OrtBackend:
         return StageRun({name: value.numpy().astype(np.float32) for name, value in outputs.items()}, seconds)
 
     def free_memory(self) -> int:
-        self._sessions.clear()
+        self._drop_sessions()  # They do not tell how much they hold.
         return host.free_memory() if self.info.device == "cpu" else gpus.free_memory(self.info.device)
 
     def close(self) -> None:
+        self._drop_sessions()
+
+    def _drop_sessions(self) -> None:
+        used = bool(self._sessions)
         self._sessions.clear()
+        if used and self.info.device == "cpu":
+            arena.release()
 
     def _prepare(self, size: Size, pixels: Pixels) -> None:
         """Sessions are made for one size, so that ONNX Runtime folds all that depends on it. Their memory goes too."""
         form = dataclasses.replace(self._form, size=size, pixels=pixels)
         if form != self._form:
             self._form = form
-            self._sessions.clear()
+            self._drop_sessions()
 
     def _synthesizer(self, ends: bool) -> Session:
         # In `paper`, S0 and S1 cost nothing more, and a second session would only take memory.

@@ -11,6 +11,7 @@ from demfi.bundle.form import Graph
 from demfi.errors import OutOfMemory
 from demfi.runtime import gpus
 from demfi.runtime.backend import Unavailable
+from demfi.runtime.ort import arena
 from demfi.runtime.ort.checksum import CHECKSUM, with_checksum
 from demfi.runtime.ort.library import CPU, CUDA, load_library
 from demfi.runtime.ort.widen import widen
@@ -59,10 +60,12 @@ class Session:
         options.intra_op_num_threads = threads
         # Each session has its own threads, which must not spin while another stage or the encoder works.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Planned blocks and reserved buffers sit idle for most of a run. Freeing each tensor at once is as fast.
+        options.enable_mem_pattern = options.enable_mem_reuse = False
+        if device == "cpu":
+            arena.share(options)
         if reference:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        if precision == "fp8":  # It has no fused kernels for FP8, and would try INT8's.
-            options.add_session_config_entry("session.disable_quant_qdq", "1")
         providers: list[Any] = [CPU]
         if device != "cpu":
             providers.insert(0, (CUDA, {"device_id": self._place[1], **_CUDA_OPTIONS}))
