@@ -1,10 +1,10 @@
 """Turns a bundle's stored graphs into the form that a backend asks for."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import onnx
 
-from demfi.bundle.form import Form, Graph
+from demfi.bundle.form import Form, Graph, Sampling
 from demfi.bundle.rewrite.cpu import tune_for_cpu
 from demfi.bundle.rewrite.edit import declared, prune
 from demfi.bundle.rewrite.fusion import limit_fusion
@@ -56,9 +56,11 @@ def _check(bundle: "Bundle", form: Form) -> None:
     if form.precision not in (None, *bundle.precisions):
         maker = "export" if form.precision in ("fp32", "fp16") else "calibrate"
         raise DemfiError(
-            f"the bundle {bundle.folder} gives {' or '.join(bundle.precisions)}, not {form.precision}; "
-            f"make one that does with `demfi {maker} --precision {form.precision}`"
+            f"this model's graphs give {' or '.join(bundle.precisions)}, not {form.precision}; "
+            f"make a bundle from its weights with `demfi {maker} --precision {form.precision}`"
         )
+    if form.sampling not in (None, *get_args(Sampling)):
+        raise DemfiError(f"sampling is {form.sampling!r}; use {' or '.join(get_args(Sampling))}")
     if form.sampling == "native" and bundle.sampling == "gather":
         raise DemfiError(f"the bundle {bundle.folder} samples with Gather; export it again with --sampling native")
     if form.size and bundle.size and tuple(form.size) != bundle.size:

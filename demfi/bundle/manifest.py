@@ -116,6 +116,13 @@ class Bundle:
         with atomic_path(self.folder / MANIFEST) as scratch:
             scratch.write_text(json.dumps(values, indent=1) + "\n", encoding="utf-8")
 
+    def __str__(self) -> str:
+        size = f"{self.size[0]}x{self.size[1]}" if self.size else "any size"
+        boosts = f"{self.boosts} boost{'' if self.boosts == 1 else 's'}"
+        return (
+            f"{self.folder}: {self.settings.architecture}, {self.precision}, {boosts}, {size}, {self.sampling} sampling"
+        )
+
     @property
     def sha256(self) -> str:
         """Identifies the stored graphs, wherever the folder is and whatever engines it holds."""

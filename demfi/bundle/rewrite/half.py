@@ -28,16 +28,21 @@ def is_layer(node: NodeProto) -> bool:
     return node.op_type == "Conv" and attribute(node, "group", 1) == 1
 
 
-def _moves(node: NodeProto) -> bool:
+def moves(node: NodeProto) -> bool:
+    """Whether each value of the result is one of the first input's, or zero."""
     return node.op_type in _MOVES or (node.op_type == "Resize" and attribute(node, "mode", "nearest") == "nearest")
 
 
-def _data(node: NodeProto) -> list[str]:
+def data_inputs(node: NodeProto) -> list[str]:
     """The inputs that take the node's own type, as opposed to shapes, axes and scales."""
     return list(node.input[:1] if node.op_type in _MOVES | _UNARY else node.input)
 
 
-def _precise(graph: GraphProto) -> set[str]:
+def _overflows(tensor: TensorProto) -> bool:
+    return tensor.data_type == TensorProto.FLOAT and np.abs(numpy_helper.to_array(tensor)).max(initial=0) > LARGEST
+
+
+def precise_tensors(graph: GraphProto) -> set[str]:
     """Tensors whose rounding would reach a coordinate, a division, a flow or a picture."""
     precise = set(FP32_OUTPUTS)
     for node in reversed(graph.node):
@@ -53,10 +58,12 @@ def _precise(graph: GraphProto) -> set[str]:
 
 
 def half_nodes(graph: GraphProto, half_inputs: Collection[str] = (), keep: Collection[str] = ()) -> set[str]:
-    """The names of the nodes that FP16 suits. Those in `keep` stay FP32."""
+    """The names of the nodes that FP16 suits. Those in `keep`, and any whose weights would overflow, stay FP32."""
     constants = {tensor.name for tensor in graph.initializer}
+    huge = {tensor.name for tensor in graph.initializer if _overflows(tensor)}
+    keep = {*keep, *(node.name for node in graph.node if huge.intersection(data_inputs(node)))}
     outputs = {value.name for value in graph.output}
-    precise, users = _precise(graph), consumers(graph)
+    precise, users = precise_tensors(graph), consumers(graph)
     chosen = {node.name for node in graph.node if is_layer(node) and node.name not in keep}
     # What is joined only for convolutions to read is cast first, which halves the copy.
     for node in reversed(graph.node):
@@ -66,9 +73,9 @@ def half_nodes(graph: GraphProto, half_inputs: Collection[str] = (), keep: Colle
                 chosen.add(node.name)
     half = set(half_inputs)
     for node in graph.node:
-        data = [name for name in _data(node) if name not in constants]
+        data = [name for name in data_inputs(node) if name not in constants]
         if data and half.issuperset(data) and node.name not in keep:
-            exact = _moves(node) or node.op_type == "Concat"
+            exact = moves(node) or node.op_type == "Concat"
             if exact or (node.op_type in _UNARY | _BINARY and node.output[0] not in precise):
                 chosen.add(node.name)
         if node.name in chosen:
@@ -90,14 +97,13 @@ def to_half(graph: GraphProto, half_inputs: Collection[str] = (), keep: Collecti
     def convert(name: str) -> str:
         if name not in converted:
             if name in constants:
-                with np.errstate(over="ignore"):
-                    converted[name] = build.constant(numpy_helper.to_array(constants[name]), np.float16)
+                converted[name] = build.constant(numpy_helper.to_array(constants[name]), np.float16)
             else:
                 converted[name] = build.op("Cast", name, to=TensorProto.FLOAT if name in half else TensorProto.FLOAT16)
         return converted[name]
 
     for node in graph.node:
-        wanted = set(_data(node)) if node.name in chosen else set()
+        wanted = set(data_inputs(node)) if node.name in chosen else set()
         for index, name in enumerate(node.input):
             if name and node.op_type != "Shape" and (name in wanted) != (name in half):
                 node.input[index] = convert(name)

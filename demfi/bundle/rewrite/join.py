@@ -7,8 +7,6 @@ from onnx import ModelProto, helper
 from demfi.bundle.rewrite.edit import prune, rename
 from demfi.bundle.tensors import STAGES, Stage
 
-SINGLE_FILE = "model.onnx"
-
 
 def join_stages(models: Mapping[Stage, ModelProto]) -> ModelProto:
     """`frames` and `t` in; `s0`, `st` and `s1` out."""

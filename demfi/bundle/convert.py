@@ -1,0 +1,44 @@
+"""Stores a form of one bundle as a bundle of its own."""
+
+from pathlib import Path
+
+from onnx import ModelProto
+
+from demfi.bundle.form import Form, Precision, Sampling
+from demfi.bundle.manifest import Bundle
+from demfi.bundle.rewrite.join import join_stages
+from demfi.bundle.tensors import STAGES, Size
+from demfi.bundle.write import write_bundle
+
+SINGLE_FILE = "model.onnx"
+
+
+def convert(
+    source: Bundle,
+    out: Path,
+    *,
+    size: Size | None = None,
+    precision: Precision | None = None,
+    sampling: Sampling | None = None,
+    single_file: bool = False,
+) -> Bundle:
+    """None keeps what `source` has. `size` is already padded."""
+    form = Form(precision=precision, sampling=sampling, size=size)
+    models = {stage: ModelProto.FromString(source.graph(stage, form).onnx) for stage in STAGES}
+    # Graphs and engines depend on the form. Anything else, such as a calibration report, comes along.
+    rebuilt = {SINGLE_FILE, *source.engines.values(), *(stage.file for stage in source.stages.values())}
+    extras = {name: source.read(name) for name in source.files if name not in rebuilt}
+    if single_file:
+        extras[SINGLE_FILE] = join_stages(models).SerializeToString(deterministic=True)
+    return write_bundle(
+        out,
+        models,
+        settings=source.settings,
+        boosts=source.boosts,
+        precision=precision or source.precision,
+        sampling=sampling or source.sampling,
+        size=size or source.size,
+        weights_sha256=source.weights_sha256,
+        tools=source.tools,
+        extras=extras,
+    )

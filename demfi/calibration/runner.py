@@ -1,0 +1,68 @@
+"""Runs graphs on samples, on the CPU, with the same rounding as `demfi run` there."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from onnx import ModelProto
+
+from demfi.bundle.form import Graph
+from demfi.bundle.rewrite.cpu import tune_for_cpu
+from demfi.bundle.rewrite.edit import declared
+from demfi.bundle.rewrite.interface import PICTURES
+from demfi.bundle.tensors import STAGES, Stage
+from demfi.calibration.footage import Sample
+from demfi.calibration.lowering import Models, copied
+from demfi.runtime.host import cpu_count
+from demfi.runtime.ort.session import Session
+from demfi.runtime.parity.measures import errors, mean_square
+
+Tensors = dict[str, np.ndarray]
+
+
+class StageRunner:
+    def __init__(self, stage: Stage, model: ModelProto, *, precision: str = "fp32") -> None:
+        model = copied(model)
+        tune_for_cpu(model.graph)
+        inputs, outputs = declared(model.graph.input), declared(model.graph.output)
+        graph = Graph(stage=stage, inputs=inputs, outputs=outputs, onnx=model.SerializeToString())
+        self._session = Session(graph, device="cpu", precision=precision, threads=cpu_count())
+
+    def __call__(self, tensors: Tensors) -> Tensors:
+        """`tensors`, and the stage's outputs."""
+        return tensors | {name: value.numpy() for name, value in self._session.run(tensors).items()}
+
+
+def pictures(tensors: Mapping[str, np.ndarray]) -> np.ndarray:
+    return np.clip(np.concatenate([tensors[name] for name in PICTURES]), 0, 1)
+
+
+class Judge:
+    """Measures other graphs against FP32, whose results it keeps on disk beside each sample."""
+
+    def __init__(self, models: Models) -> None:
+        self._reference = {stage: StageRunner(stage, models[stage]) for stage in STAGES}
+
+    def errors(self, changed: Models, samples: Sequence[Sample], *, precision: str = "fp32") -> list[float]:
+        """Each sample's mean square error, in its worst picture, when `changed` replaces those stages."""
+        runners = self._reference | {
+            stage: StageRunner(stage, model, precision=precision) for stage, model in changed.items()
+        }
+        results = []
+        for sample in samples:
+            with self._recorded(sample) as recorded:
+                tensors = sample.inputs() if "encode" in changed else dict(recorded)
+                for stage in STAGES if "encode" in changed else ("synthesize",):
+                    tensors = runners[stage](tensors)
+                # A value that is not finite counts as the largest error that a picture can have.
+                wrong = np.minimum(errors(pictures(tensors), pictures(recorded)), 1)
+                results.append(max(map(mean_square, wrong)))
+        return results
+
+    def _recorded(self, sample: Sample) -> np.lib.npyio.NpzFile:
+        path = sample.path.with_suffix(".fp32.npz")
+        if not path.exists():
+            tensors = sample.inputs()
+            for stage in STAGES:
+                tensors = self._reference[stage](tensors)
+            np.savez(path, allow_pickle=False, **tensors)
+        return np.load(path)

@@ -1,0 +1,130 @@
+"""The calibration table: what was measured and what was chosen, for one set of weights and any frame size."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from demfi.bundle.manifest import Bundle
+from demfi.bundle.rewrite.half import LARGEST
+from demfi.calibration.histogram import Method, Quantised
+from demfi.errors import DemfiError
+
+FORMAT = "demfi-calibration"
+FORMAT_VERSION = 1
+TABLE = "calibration.json"
+
+Lower = Literal["fp16", "int8", "fp8"]
+
+LEAST_HEADROOM = 4
+"""FP16 is used only where it holds this many times the largest value seen, since other footage will differ."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Range:
+    """Of one node. None of it depends on the frame's size."""
+
+    largest: float
+    """The largest magnitude among its inputs, weights and outputs."""
+    macs_per_pixel: float
+    limits: dict[str, float]
+    """For a convolution: the range to quantise its input to, by "precision method"."""
+
+    def __post_init__(self) -> None:
+        for value in (self.largest, self.macs_per_pixel, *self.limits.values()):
+            if not 0 <= value < math.inf:
+                raise ValueError(f"a range is {value}")
+
+    @property
+    def headroom(self) -> float:
+        return LARGEST / self.largest if self.largest else math.inf
+
+
+def overflowing(ranges: Mapping[str, Range]) -> set[str]:
+    """The nodes to keep in FP32."""
+    return {name for name, seen in ranges.items() if seen.headroom < LEAST_HEADROOM}
+
+
+def layer_of(node_name: str) -> str:
+    """A layer that runs several times, such as the booster's, has one name for all its nodes."""
+    return node_name.partition("#")[0]
+
+
+def limits_of(
+    ranges: Mapping[str, Range], layers: Iterable[str], precision: Quantised, method: Method
+) -> dict[str, float]:
+    """The input range of every node of these layers."""
+    layers = set(layers)
+    return {name: seen.limits[f"{precision} {method}"] for name, seen in ranges.items() if layer_of(name) in layers}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    weights_sha256: str
+    boosts: int
+    precision: Lower
+    method: Method
+    min_psnr_db: float
+    psnr_db: float
+    """Against FP32, over the held-out samples."""
+    worst_psnr_db: float
+    samples: dict[str, int]
+    """How many samples and windows were used for calibration, and how many were held out."""
+    quantised: list[str]
+    protected: dict[str, str]
+    """Layers that are never quantised, with the reason."""
+    sensitivity_db: dict[str, float]
+    """The PSNR against FP32 when only this layer is quantised."""
+    ranges: dict[str, Range]
+
+    def __post_init__(self) -> None:
+        if self.precision not in get_args(Lower) or self.method not in get_args(Method):
+            raise ValueError(f"precision is {self.precision!r} and method is {self.method!r}")
+        self.limits()
+
+    def limits(self) -> dict[str, float]:
+        return {} if self.precision == "fp16" else limits_of(self.ranges, self.quantised, self.precision, self.method)
+
+    def share(self, *, times: int = 1) -> float:
+        """Of the multiply-adds in one window and this many t, the part at the table's precision."""
+        lowered = self.ranges.keys() - overflowing(self.ranges) if self.precision == "fp16" else self.limits().keys()
+        macs = {
+            name: seen.macs_per_pixel * (1 if name.startswith("encode.") else times)
+            for name, seen in self.ranges.items()
+        }
+        return sum(count for name, count in macs.items() if name in lowered) / sum(macs.values())
+
+    def to_json(self) -> bytes:
+        values = {"format": FORMAT, "version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        return (json.dumps(values, indent=1) + "\n").encode()
+
+    @classmethod
+    def read(cls, path: Path, *, model: Bundle) -> "Table":
+        """`path` is the file, or the bundle that holds it. It must have been made for `model`."""
+        path = path / TABLE if path.is_dir() else path
+        if not path.is_file():
+            raise DemfiError(f"there is no calibration table at {path}; give the {TABLE} of a calibrated bundle")
+        try:
+            values = json.loads(path.read_bytes())
+            if values.pop("format") != FORMAT:
+                raise ValueError("it has another format")
+            if (version := values.pop("version")) > FORMAT_VERSION:
+                raise DemfiError(
+                    f"{path} is a table of format {version}, and this demfi reads up to {FORMAT_VERSION}; upgrade demfi"
+                )
+            table = cls(**values | {"ranges": {name: Range(**item) for name, item in values["ranges"].items()}})
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise DemfiError(f"{path} is not a sound calibration table ({error}); calibrate again") from error
+        if table.weights_sha256 != model.weights_sha256:
+            raise DemfiError(
+                f"{path} was made for other weights ({table.weights_sha256!s:.8}, not {model.weights_sha256:.8}); "
+                "give --model those weights, or calibrate these without --table"
+            )
+        if table.boosts != model.boosts:
+            raise DemfiError(
+                f"{path} was made with {table.boosts} boosts, not {model.boosts}; pass --boosts {table.boosts}"
+            )
+        return table
