@@ -7,16 +7,34 @@ from demfi.bundle.tensors import Size
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.runtime.backend import Backend, BackendInfo
 from demfi.runtime.pixels import round_up
-from demfi.runtime.tiles import MIN_SIDE, choose_tile
+from demfi.runtime.tiles import MIN_SIDE, OVERLAPS, Grid, choose_tile
 
 log = logging.getLogger(__name__)
 
-USABLE_SHARE = 0.9
-"""Of the free memory. The rest is for the video's own frames, and for other programs."""
+USABLE_SHARE = {"cpu": 0.8, "cuda": 0.97}
+"""Of the free memory. A CPU's also holds the video's frames, and running out there may kill the process outright."""
+
+
+FIXED_BYTES = {"cpu": 80 * 10**6, "cuda": 400 * 10**6}
+"""What does not grow with the frame: weights, compiled graphs, and a GPU library's workspace."""
 
 
 def bytes_per_pixel(settings: ModelSettings, info: BackendInfo) -> int:
-    return 60 * settings.channels if settings.architecture == "paper" else 600
+    """An upper estimate of the peak, for each pixel of a padded frame.
+
+    It is fitted to the tensors that are alive at once in PyTorch, which a test counts, and to ONNX Runtime's resident
+    memory on a CPU. Where a GPU's library takes more, running out is met with smaller tiles.
+    """
+    half = info.device != "cpu" and info.precision == "fp16"
+    if settings.architecture == "paper":
+        rate = 500 + settings.channels * (30 if half else 64)
+    else:
+        rate = 900 + settings.channels * 4
+    if info.device == "cpu":
+        return rate * 5 // 4  # Copies in the blocked layout of the CPU's convolutions.
+    if info.backend == "onnxruntime":
+        return rate * 7 // 4  # There, each stage keeps its own arena.
+    return rate
 
 
 class MemoryPlan:
@@ -30,26 +48,40 @@ class MemoryPlan:
         self._backend = backend
         self._max_memory = max_memory
         self._asked = tile
+        self._overlap = OVERLAPS[backend.settings.architecture]
         self._tiles: dict[Size, Size] = {}
 
     @property
     def _rate(self) -> int:
         return bytes_per_pixel(self._backend.settings, self._backend.info)
 
+    @property
+    def _kind(self) -> str:
+        return self._backend.info.device.partition(":")[0]
+
+    @property
+    def _fixed(self) -> int:
+        return FIXED_BYTES[self._kind]
+
+    def grid_for(self, width: int, height: int) -> Grid | None:
+        tile = self.tile_for(width, height)
+        return Grid(width=width, height=height, tile=tile, overlap=self._overlap) if tile else None
+
     def tile_for(self, width: int, height: int) -> Size | None:
         tile = self._extent(width, height)
         return None if tile == (round_up(width), round_up(height)) else tile
 
     def memory_for(self, width: int, height: int) -> int:
-        across, down = self._extent(width, height)
-        return across * down * self._rate
+        across, down = self._backend.max_size or self._extent(width, height)
+        return self._fixed + across * down * self._rate
 
     def shrink(self, width: int, height: int, cause: OutOfMemory) -> None:
         """Take a tile that needs clearly less than the one that has just failed."""
         across, down = self._extent(width, height)
         smallest = min(MIN_SIDE, round_up(width)) * min(MIN_SIDE, round_up(height))
         most = max(across * down * 2 // 3, min(smallest, across * down - 1))
-        tile = choose_tile(width, height, max_pixels=most, max_size=self._backend.max_size)
+        # A bundle of a fixed size needs the same memory for any tile.
+        tile = None if self._backend.max_size else choose_tile(width, height, overlap=self._overlap, max_pixels=most)
         if tile is None:
             raise OutOfMemory(
                 f"out of memory on {self._backend.info.device} even for {across}x{down} pixels at a time; "
@@ -72,19 +104,23 @@ class MemoryPlan:
         return across, down
 
     def _choose(self, width: int, height: int) -> Size:
-        free = int(self._backend.free_memory() * USABLE_SHARE)
+        free = int(self._backend.free_memory() * USABLE_SHARE[self._kind])
         budget = min(free, self._max_memory or free)
-        limit = self._backend.max_size
-        if tile := choose_tile(width, height, max_pixels=budget // self._rate, max_size=limit):
-            return tile
-        across, down = min(MIN_SIDE, round_up(width)), min(MIN_SIDE, round_up(height))
-        if limit and (across > limit[0] or down > limit[1]):
+        pixels, limit = (budget - self._fixed) // self._rate, self._backend.max_size
+        across, down = limit or (min(MIN_SIDE, round_up(width)), min(MIN_SIDE, round_up(height)))
+        if across * down > pixels:
+            needed = -(-(self._fixed + across * down * self._rate) // 10**6)
+            raise OutOfMemory(
+                f"the network needs {needed} MB for {across}x{down} pixels, the least that it does at a time, and has "
+                f"{budget // 10**6} MB; "
+                + ("raise --max-memory" if budget < free else "close other programs, or use another --device")
+            )
+        tile = choose_tile(width, height, overlap=self._overlap, max_pixels=pixels, max_size=limit)
+        if tile is None:
             raise DemfiError(
-                f"the bundle is fixed at {limit[0]}x{limit[1]}, too small for a {width}x{height} frame or its tiles; "
+                f"the bundle is fixed at {across}x{down}, too small for a {width}x{height} frame or its tiles; "
                 f"export it with --size {width}x{height}, or without --size"
             )
-        needed = -(-across * down * self._rate // 10**6)
-        raise OutOfMemory(
-            f"the network needs {needed} MB even for {across}x{down} pixels at a time, and has {budget // 10**6} MB; "
-            + ("raise --max-memory" if budget < free else "close other programs, or use another --device")
-        )
+        if any(side < min(2 * self._overlap, length) for side, length in zip(tile, (width, height), strict=True)):
+            log.warning("tiles of %dx%d are small, and follow fast motion less well than larger ones", *tile)
+        return tile

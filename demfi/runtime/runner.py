@@ -88,9 +88,7 @@ class Runner:
         while True:
             if self._results is None or self._owner is not jobs:
                 self._stop()
-                tile = self.plan.tile_for(width, height)
-                feed = _feed(jobs)
-                grid = tile and Grid(width=width, height=height, tile=tile)
+                feed, grid = _feed(jobs), self.plan.grid_for(width, height)
                 self._results = self._run_tiled(feed, grid) if grid else self.backend.run(feed)
                 self._owner = jobs
             try:

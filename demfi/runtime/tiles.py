@@ -12,40 +12,50 @@ from demfi.runtime.backend import Frame
 from demfi.runtime.frames import library
 from demfi.runtime.pixels import padding_sources, round_up
 
-OVERLAP = 192
-"""The least that neighbours share. Only the middle third is cross-faded: near its edge a tile lacks context."""
+OVERLAPS = {"paper": 192, "lite": 320}
+"""The pixels that neighbours share, by architecture: `lite` starts its flows at 1/32 scale, and so looks further.
 
-MIN_SIDE = OVERLAP + 2 * SIZE_MULTIPLE
-"""Of a tile that we choose. A smaller one that the user asks for gets less overlap."""
+A tile under twice this size shares half of itself. Only the middle is cross-faded: near its edge a tile lacks context.
+"""
+
+MIN_SIDE = 256
+"""Of a tile that we choose."""
+
+FADE_PX = 64
 
 
-def starts(length: int, side: int) -> list[int]:
+def starts(length: int, side: int, overlap: int) -> list[int]:
     """Where the tiles of one axis begin: on the network's coarsest grid, so that its strides fall as without tiles."""
     cells = (round_up(length) - side) // SIZE_MULTIPLE
     if cells <= 0:
         return [0]
-    overlap = OVERLAP if side >= MIN_SIDE else round_up(side // 2)
-    steps = -(-cells * SIZE_MULTIPLE // (side - overlap))
+    steps = -(-cells * SIZE_MULTIPLE // (side - min(overlap, round_up(side // 2))))
     return [cells * step // steps * SIZE_MULTIPLE for step in range(steps + 1)]
 
 
-def choose_tile(width: int, height: int, *, max_pixels: int, max_size: Size | None = None) -> Size | None:
-    """The tile within these limits that computes the fewest pixels in all; None if even the smallest is too large."""
+def choose_tile(width: int, height: int, *, overlap: int, max_pixels: int, max_size: Size | None = None) -> Size | None:
+    """The tile within these limits that has the most context, up to the full overlap, and then the least work.
 
-    def sides(length: int, limit: int) -> dict[int, int]:
-        """The shortest side for each count of tiles."""
-        longest = min(round_up(length), limit)
-        options = range(longest, min(MIN_SIDE, round_up(length)) - 1, -SIZE_MULTIPLE)
-        return {len(starts(length, side)): side for side in options}
+    None if even the smallest is too large.
+    """
+
+    def options(length: int, limit: int) -> list[tuple[int, int, int]]:
+        """Each side, with its context and the length that all its tiles add up to."""
+        whole = round_up(length)
+        return [
+            (side, overlap if side == whole else min(overlap, side // 2), side * len(starts(length, side, overlap)))
+            for side in range(min(MIN_SIDE, whole), min(whole, limit) + 1, SIZE_MULTIPLE)
+        ]
 
     limits = max_size or (round_up(width), round_up(height))
-    costs = {
-        (across, down): columns * across * rows * down
-        for columns, across in sides(width, limits[0]).items()
-        for rows, down in sides(height, limits[1]).items()
+    rows = options(height, limits[1])
+    ranks = {
+        (across, down): (-min(context_x, context_y), work_x * work_y)
+        for across, context_x, work_x in options(width, limits[0])
+        for down, context_y, work_y in rows
         if across * down <= max_pixels
     }
-    return min(costs, key=costs.__getitem__, default=None)
+    return min(ranks, key=ranks.__getitem__, default=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +65,15 @@ class Grid:
     width: int
     height: int
     tile: Size
+    overlap: int
+
+    @property
+    def lefts(self) -> list[int]:
+        return starts(self.width, self.tile[0], self.overlap)
+
+    @property
+    def tops(self) -> list[int]:
+        return starts(self.height, self.tile[1], self.overlap)
 
     def cut(self, frame: Frame) -> list[Frame]:
         """The frame is padded first, exactly as a backend would pad it whole."""
@@ -65,14 +84,10 @@ class Grid:
         if rows:
             frame = xp.concatenate([frame, *(frame[y : y + 1] for y in rows)], axis=0)
         across, down = self.tile
-        return [
-            frame[top : top + down, left : left + across]
-            for top in starts(self.height, down)
-            for left in starts(self.width, across)
-        ]
+        return [frame[top : top + down, left : left + across] for top in self.tops for left in self.lefts]
 
     def join(self, tiles: Sequence[Frame]) -> Frame:
-        lefts, tops = starts(self.width, self.tile[0]), starts(self.height, self.tile[1])
+        lefts, tops = self.lefts, self.tops
         rows = [
             _join(tiles[first : first + len(lefts)], lefts, self.width, axis=1)
             for first in range(0, len(tiles), len(lefts))
@@ -91,7 +106,7 @@ def _join(pieces: Sequence[Frame], origins: Sequence[int], length: int, *, axis:
     for index, (origin, following) in enumerate(pairwise(origins)):
         middle = (following + origin + side) // 2
         # No wider than the distance to the next seam, so that only two pieces ever meet.
-        reach = min(OVERLAP // 6, (origin + side - following) // 6, (following - origin) // 2)
+        reach = min(FADE_PX // 2, (origin + side - following) // 6, (following - origin) // 2)
         start, stop = middle - reach, middle + reach
         old, new = (
             xp.asarray(part(each, start, stop), dtype=xp.float32, device=pieces[0].device)

@@ -20,7 +20,7 @@ class Limits:
 
 LIMITS: Mapping[str, Limits] = {
     "fp32": Limits(picture_db=80, flows_px=2e-3, features=1e-3, synthesis=1e-4),
-    "fp16": Limits(picture_db=50, flows_px=0.1, features=0.05, synthesis=4e-3),
+    "fp16": Limits(picture_db=50, flows_px=0.1, features=0.05, synthesis=1e-3),
     "int8": Limits(picture_db=35, flows_px=1.0, features=1.0, synthesis=0.05),
     "fp8": Limits(picture_db=35, flows_px=1.0, features=1.0, synthesis=0.05),
 }
