@@ -64,9 +64,14 @@ class Kernels:
         """A frame to three padded FP32 planes in [0, 1]."""
         self._launch("pack", math.prod(padded), [frame, planes], _sizes(layout, padded), stream)
 
-    def unpack(self, *, planes: int, frame: int, layout: FrameLayout, padded: Size, stream: int) -> None:
-        """Three padded FP32 planes to a frame: cropped, clipped, and rounded if its type is an integer."""
-        self._launch("unpack", math.prod(layout.size), [planes, frame], _sizes(layout, padded), stream)
+    def unpack(
+        self, *, planes: int, frame: int, not_finite: int, layout: FrameLayout, padded: Size, stream: int
+    ) -> None:
+        """Three padded FP32 planes to a frame: cropped, clipped, and rounded if its type is an integer.
+
+        A NaN or an infinity in it sets the 32-bit word at `not_finite`.
+        """
+        self._launch("unpack", math.prod(layout.size), [planes, frame, not_finite], _sizes(layout, padded), stream)
 
     def _launch(
         self, name: str, threads: int, addresses: Sequence[int], values: Sequence[np.generic], stream: int

@@ -22,17 +22,18 @@ extern "C" __global__ void pack(const void* frame, float* planes, int depth, int
     }
 }
 
-// One thread for each of the frame's pixels.
-extern "C" __global__ void unpack(const float* planes, void* frame, int depth, int height, int width, int padded_height,
-                                  int padded_width) {
+// One thread for each of the frame's pixels. Clipping would hide a NaN or an infinity, so those set `not_finite`.
+extern "C" __global__ void unpack(const float* planes, void* frame, int* not_finite, int depth, int height, int width,
+                                  int padded_height, int padded_width) {
     const long long pixel = (long long)blockIdx.x * blockDim.x + threadIdx.x;
     if (pixel >= (long long)height * width) return;
     for (int channel = 0; channel < 3; channel++) {
         const float raw = planes[((long long)channel * padded_height + pixel / width) * padded_width + pixel % width];
+        if (!isfinite(raw)) *not_finite = 1;
         const float value = fminf(fmaxf(raw, 0.0f), 1.0f);
         const long long at = 3 * pixel + channel;
         if (depth == 1) ((unsigned char*)frame)[at] = (unsigned char)rintf(value * 255.0f);
         else if (depth == 2) ((unsigned short*)frame)[at] = (unsigned short)rintf(value * 65535.0f);
-        else ((float*)frame)[at] = raw != raw ? raw : value;  // A NaN stays one, for parity to find.
+        else ((float*)frame)[at] = value;
     }
 }

@@ -4,14 +4,16 @@ import hashlib
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, suppress
+from typing import cast
 
 import numpy as np
 
 from demfi.bundle.form import Precision, Sampling
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.tensors import Size
+from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.bundle.tensors import Size, Stage
 from demfi.errors import DemfiError
-from demfi.runtime.backend import BackendInfo, Sharp, StageRun, Unavailable, Window
+from demfi.runtime.backend import PICTURES, BackendInfo, Sharp, StageRun, Unavailable, Window
 from demfi.runtime.cuda.driver import CudaError, Driver
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
 from demfi.runtime.cuda.select import gpu_index, open_driver
@@ -98,7 +100,7 @@ class TensorRTBackend:
                 if not self._holds(size, source, result):
                     yield from collect(leave=0)
                 with self._driver.active():
-                    workspace = self._workspace_for(size, keep_corner=window.reuse_corner)
+                    workspace = self._workspace_for(size)
                     uploader, downloader = self._transfers_for(source, result)
                     uploader.send(window.frames, source, workspace)
                     workspace.enqueue("encode-tile" if window.reuse_corner else "encode")
@@ -107,8 +109,8 @@ class TensorRTBackend:
                     with self._driver.active():
                         workspace.set_time(t)
                         workspace.enqueue("align")
-                        workspace.enqueue("synthesize" if ends else "synthesize-st")
-                        pending.append(downloader.start(("s0", "st", "s1") if ends else ("st",), result, workspace))
+                        workspace.enqueue(workspace.synthesizer(ends=ends))
+                        pending.append(downloader.start(PICTURES if ends else ("st",), result, workspace))
                 # This window's last passes keep the GPU busy while the next window is drawn.
                 yield from collect(leave=len(window.passes))
             yield from collect(leave=0)
@@ -118,10 +120,10 @@ class TensorRTBackend:
             self._finish()
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
-        step = "synthesize-st" if stage == "synthesize" and not ends else stage
         driver, (start, end) = self._driver, self._timer
         with driver.active():
             workspace = self._workspace_for(self._size_of(stage, inputs))
+            step = workspace.synthesizer(ends=ends) if stage == "synthesize" else stage
             for name in workspace.inputs_of(step):
                 workspace.write(name, inputs[name])
             driver.record(start, self._compute)
@@ -146,7 +148,7 @@ class TensorRTBackend:
     def close(self) -> None:
         with suppress(CudaError), self._driver.active(), self._owner:  # After a fault, CUDA refuses every call.
             self._release()
-            self._streams = []
+        self._streams = []
 
     def _padded(self, width: int, height: int) -> Size:
         if self.max_size and (width > self.max_size[0] or height > self.max_size[1]):
@@ -160,19 +162,17 @@ class TensorRTBackend:
         """The padded frame size that a stage's inputs belong to."""
         if self.max_size:
             return self.max_size
-        name = "frames" if stage == "encode" else "flows"
-        encode = self._loader.bundle.stages["encode"]
-        spec = next(spec for spec in (*encode.inputs, *encode.outputs) if spec.name == name)
-        scale = 32 // spec.shape_at(32, 32)[-1]
+        name = {"encode": "frames", "align": "flows", "synthesize": "flows_t"}[stage]
+        spec = next(spec for spec in self._loader.bundle.stages[cast(Stage, stage)].inputs if spec.name == name)
+        scale = SIZE_MULTIPLE // spec.shape_at(SIZE_MULTIPLE, SIZE_MULTIPLE)[-1]  # Flows may be on a coarser grid.
         return inputs[name].shape[-1] * scale, inputs[name].shape[-2] * scale
 
     def _holds(self, size: Size, source: FrameLayout, result: FrameLayout) -> bool:
         fits = source.size_bytes <= self._slot_bytes[0] and result.size_bytes <= self._slot_bytes[1]
         return fits and self._workspace is not None and self._workspace.size == size
 
-    def _workspace_for(self, size: Size, *, keep_corner: bool = False) -> Workspace:
+    def _workspace_for(self, size: Size) -> Workspace:
         if self._workspace is None or self._workspace.size != size:
-            corner = self._workspace.read("corner") if keep_corner and self._workspace else None
             self._release()
             with ExitStack() as owner:
                 workspace = Workspace(
@@ -183,8 +183,6 @@ class TensorRTBackend:
                     stream=self._compute,
                     owner=owner,
                 )
-                if corner is not None:
-                    workspace.write("corner", corner)
                 self._workspace, self._workspace_owner = workspace, owner.pop_all()
         return self._workspace
 

@@ -46,7 +46,7 @@ def add_engines(bundle: Bundle, *, size: Size | None = None, device: str | None 
 
 
 def build_plan(recipe: Recipe, library: Library) -> bytes:
-    """The serialised engine. Unless the recipe's target is portable, its GPU must be active."""
+    """The serialised engine. If the recipe's target is one model of GPU, that GPU must be active."""
     log.info("building the %s engine for %s with %s", recipe.name, recipe.profile, library.name)
     trt = library.trt
     library.forget_errors()
@@ -61,7 +61,7 @@ def build_plan(recipe: Recipe, library: Library) -> bytes:
 
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # It would round FP32 convolutions to 10 bits.
-    if len(set(recipe.profile)) > 1:
+    if not recipe.profile.is_fixed:
         profile = builder.create_optimization_profile()
         for spec in recipe.graph.inputs:
             profile.set_shape(spec.name, *(spec.shape_at(*size) for size in recipe.profile))
@@ -70,10 +70,10 @@ def build_plan(recipe: Recipe, library: Library) -> bytes:
     if library.rtx:
         # All scratch memory is then ours, to share between engines, and CUDA graphs become possible.
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
-        if recipe.target != "portable":
-            config.num_compute_capabilities = 1
-            capability = trt.ComputeCapability.SM75 if recipe.target == "SM75" else trt.ComputeCapability.CURRENT
-            if not config.set_compute_capability(capability, 0):
+        names = ["CURRENT"] if isinstance(recipe.target, str) else [f"SM{number}" for number in recipe.target]
+        config.num_compute_capabilities = len(names)
+        for index, name in enumerate(names):
+            if not config.set_compute_capability(getattr(trt.ComputeCapability, name), index):
                 raise library.failure(f"build for {recipe.target}", "install the `tensorrt` extra instead")
     else:
         timings = config.create_timing_cache(library.timings.get(recipe.target, b""))
@@ -97,7 +97,7 @@ def _check_limit(network: Any, recipe: Recipe) -> None:
         tensor.shape = specs[tensor.name].shape_at(width, height)
     layers = (network.get_layer(index) for index in range(network.num_layers))
     outputs = (layer.get_output(index) for layer in layers for index in range(layer.num_outputs))
-    elements = max(math.prod(tensor.shape) for tensor in outputs if tensor is not None)
+    elements = max(math.prod(tensor.shape) for tensor in (*inputs, *outputs) if tensor is not None)
     if elements > MAX_ELEMENTS:
         megapixels = math.floor(width * height * MAX_ELEMENTS / elements / 1e5) / 10
         raise TooLarge(

@@ -68,19 +68,21 @@ class Engine:
     def _set_size(self, size: Size) -> None:
         """Buffers are sized from the graph, so an engine that disagrees with it would write past their ends."""
         self._names = [self._engine.get_tensor_name(index) for index in range(self._engine.num_io_tensors)]
+        if unknown := set(self._names) - {spec.name for spec in (*self.inputs, *self.outputs)}:
+            raise self._disagreement(min(unknown))
         for spec in self.inputs:
             if spec.name in self._names and not self._context.set_input_shape(spec.name, spec.shape_at(*size)):
                 raise self._library.failure(f"run the {self.name} engine at {size[0]}x{size[1]}")
-        found = {
-            (name, np.dtype(self._library.trt.nptype(self._engine.get_tensor_dtype(name))).name)
-            + (tuple(self._context.get_tensor_shape(name)),)
-            for name in self._names
-        }
+        found = set()
+        for name in self._names:
+            dtype = np.dtype(self._library.trt.nptype(self._engine.get_tensor_dtype(name)))
+            found.add((name, dtype.name, tuple(self._context.get_tensor_shape(name))))
         inputs, outputs = ({(s.name, s.dtype, s.shape_at(*size)) for s in side} for side in (self.inputs, self.outputs))
         if wrong := (found - inputs) ^ outputs:
-            raise TensorRTError(
-                f"the {self.name} engine and its graph disagree about `{min(wrong)[0]}`; use another --backend"
-            )
+            raise self._disagreement(min(wrong)[0])
+
+    def _disagreement(self, name: str) -> TensorRTError:
+        return TensorRTError(f"the {self.name} engine and its graph disagree about `{name}`; use another --backend")
 
     def bind(self, addresses: Mapping[str, int], *, scratch: int, scratch_bytes: int) -> None:
         self._context.set_device_memory(scratch, scratch_bytes)

@@ -31,7 +31,7 @@ class Library:
         self.trt = trt
         self.rtx = rtx
         self.name = f"TensorRT{' for RTX' if rtx else ''} {trt.__version__}"
-        self.timings: dict[str, bytes] = {}
+        self.timings: dict[object, bytes] = {}
         """What standard TensorRT's builder has measured, by GPU. Engines that share layers then build sooner."""
         self._errors = errors = deque[str](maxlen=8)
 

@@ -19,7 +19,9 @@ BUILD_VERSION = 1
 """Part of every key. Raise it whenever the builder's settings change."""
 
 RTX_PORTABLE = (80, 86, 89, 120, 121)
-"""The compute capabilities that one TensorRT for RTX engine serves by default."""
+"""The compute capabilities that one TensorRT for RTX engine serves."""
+
+FP8_CAPABILITY = 89
 
 
 class Profile(NamedTuple):
@@ -32,6 +34,10 @@ class Profile(NamedTuple):
     @classmethod
     def fixed(cls, size: Size) -> "Profile":
         return cls(size, size, size)
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.smallest == self.largest
 
     def covers(self, size: Size) -> bool:
         return all(low <= side <= high for low, side, high in zip(self.smallest, size, self.largest, strict=True))
@@ -50,8 +56,8 @@ class Recipe:
     graph: Graph
     profile: Profile
     library: str
-    target: str
-    """The GPUs that can run it."""
+    target: tuple[int, ...] | str
+    """The compute capabilities that can run it, or else the one model of GPU that it is built on."""
 
     @cached_property
     def key(self) -> str:
@@ -60,12 +66,15 @@ class Recipe:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-def target_of(library: Library, gpu: Gpu | None) -> str:
+def target_of(library: Library, gpu: Gpu | None, precision: Precision) -> tuple[int, ...] | str:
+    least = FP8_CAPABILITY if precision == "fp8" else 0
+    if gpu and gpu.capability < least:
+        raise TensorRTError(f"{gpu.name} has no FP8, which needs compute capability 8.9; use an int8 or fp16 bundle")
     if library.rtx and (gpu is None or gpu.capability in RTX_PORTABLE):
-        return "portable"
+        return tuple(capability for capability in RTX_PORTABLE if capability >= least)
     if gpu is None:
         raise TensorRTError(f"{library.name} needs a GPU to build engines; the `tensorrt-rtx` extra builds without one")
-    return "SM75" if library.rtx and gpu.capability == 75 else f"{gpu.name}, SM{gpu.capability}"
+    return (75,) if library.rtx and gpu.capability == 75 else f"{gpu.name}, SM{gpu.capability}"
 
 
 def recipes_for(
@@ -78,13 +87,15 @@ def recipes_for(
     sampling: Sampling | None = None,
 ) -> list[Recipe]:
     """Engines take and give FP32 planes, so that one set serves 8-bit, 16-bit and float frames."""
-    target = target_of(library, gpu)
-    form = Form(precision=precision, sampling=sampling, size=profile.best if len(set(profile)) == 1 else None)
+    target = target_of(library, gpu, precision or bundle.precision)
+    size = profile.best if profile.is_fixed else None
+    form = Form(precision=precision, sampling=sampling, size=size, target="tensorrt")
     variants: dict[str, tuple[Stage, Form]] = {"encode": ("encode", form)}
     if bundle.settings.fac == "released":
         variants["encode-tile"] = ("encode", dataclasses.replace(form, corner=True))
     variants["synthesize"] = ("synthesize", form)
-    variants["synthesize-st"] = ("synthesize", dataclasses.replace(form, st_only=True))
+    if bundle.settings.architecture != "paper":  # There, S0 and S1 cost nothing more.
+        variants["synthesize-st"] = ("synthesize", dataclasses.replace(form, st_only=True))
     return [
         Recipe(name=name, graph=bundle.graph(*variant), profile=profile, library=library.name, target=target)
         for name, variant in variants.items()

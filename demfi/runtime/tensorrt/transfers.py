@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demfi.runtime.backend import Sharp
+from demfi.runtime.backend import NotFinite, Sharp
 from demfi.runtime.cuda.driver import Driver, Event
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
-from demfi.runtime.tensorrt.workspace import Workspace
+from demfi.runtime.tensorrt.workspace import ALIGNMENT, Workspace
 
 INPUT_SLOTS = 8
 """The running window's frames and the next one's, which are all new when the windows are tiles."""
 
 RESULT_SLOTS = 3
 """One being computed, one being downloaded, and one that the host is reading."""
+
+HEADER_BYTES = ALIGNMENT
+"""A result slot starts with zeros, unless one of its frames was not finite."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -93,28 +96,34 @@ class Downloader:
 
     def __init__(self, *, frame_bytes: int, driver: Driver, kernels: Kernels, stream: int, owner: ExitStack) -> None:
         self._driver, self._kernels, self._stream = driver, kernels, stream
-        self._slots = itertools.cycle(make_slots(RESULT_SLOTS, 3 * frame_bytes, driver, owner))
-        self.size_bytes = RESULT_SLOTS * 3 * frame_bytes
+        self._slots = itertools.cycle(make_slots(RESULT_SLOTS, HEADER_BYTES + 3 * frame_bytes, driver, owner))
+        self.size_bytes = RESULT_SLOTS * (HEADER_BYTES + 3 * frame_bytes)
 
     def start(self, names: tuple[str, ...], layout: FrameLayout, workspace: Workspace) -> Download:
         slot = next(self._slots)
+        self._driver.fill(slot.device, 0, HEADER_BYTES // 4, workspace.stream)
         for index, name in enumerate(names):
             self._kernels.unpack(
                 planes=workspace.addresses[name],
-                frame=slot.device + index * layout.size_bytes,
+                frame=slot.device + HEADER_BYTES + index * layout.size_bytes,
+                not_finite=slot.device,
                 layout=layout,
                 padded=workspace.size,
                 stream=workspace.stream,
             )
         self._driver.record(slot.computed, workspace.stream)
         self._driver.wait(self._stream, slot.computed)
-        self._driver.download(slot.host[: len(names) * layout.size_bytes], slot.device, self._stream)
+        self._driver.download(slot.host[: HEADER_BYTES + len(names) * layout.size_bytes], slot.device, self._stream)
         self._driver.record(slot.copied, self._stream)
         return Download(slot, layout, names)
 
     def collect(self, download: Download) -> Sharp:
         slot, layout, names = download
         self._driver.finish_event(slot.copied)
-        results = slot.host[: len(names) * layout.size_bytes].view(layout.dtype).reshape(-1, *layout.shape)
+        if slot.host[0]:
+            raise NotFinite
+        results = (
+            slot.host[HEADER_BYTES:][: len(names) * layout.size_bytes].view(layout.dtype).reshape(-1, *layout.shape)
+        )
         frames = {name: result.copy() for name, result in zip(names, results, strict=True)}
         return Sharp(frames.get("s0"), frames["st"], frames.get("s1"))

@@ -64,6 +64,10 @@ class Workspace:
         else:
             self.engines[step].enqueue(self.stream)
 
+    def synthesizer(self, *, ends: bool) -> str:
+        """The step that gives St, and with `ends` also S0 and S1."""
+        return "synthesize-st" if not ends and "synthesize-st" in self.engines else "synthesize"
+
     def inputs_of(self, step: str) -> list[str]:
         return ["flows", "t"] if step == "align" else [spec.name for spec in self.engines[step].inputs]
 
