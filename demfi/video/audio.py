@@ -11,7 +11,7 @@ from av.filter import Graph
 from av.stream import Stream
 
 from demfi.video.carriers import Continuity, Retiming, label_like
-from demfi.video.geometry import pull_all
+from demfi.video.filters import pull_all
 
 _LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "4.0", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 _BITS_PER_CHANNEL = 128_000
@@ -74,7 +74,6 @@ class ConvertAudio:
     def _encode(self, *, final: bool = False) -> Iterator[av.Packet]:
         """Encode what is ready. The graph ends in endless silence, so that the length comes out exact."""
         assert self._graph is not None and self._position is not None
-        frame: Any
         for frame in pull_all(self._graph):
             room = self._end - self._position
             if (final or self._retiming.end_s is not None) and frame.samples > room:
@@ -97,9 +96,12 @@ class ConvertAudio:
                 time_base=Fraction(1, frame.sample_rate),
             ),
             # Trims what lies before zero, and fills gaps with silence.
-            graph.add("aresample", str(self._rate), **{"async": "1", "first_pts": "0", "min_hard_comp": "0.02"}),
+            graph.add("aresample", f"{self._rate}:async=1:first_pts=0:min_hard_comp=0.02"),
         ]
         tempo = 1 / self._retiming.stretch
+        if tempo < 1:  # atempo plays everything early, by about half its window of input.
+            half_window = 2 ** (self._rate // 24 - 1).bit_length() // 2
+            nodes.append(graph.add("adelay", delays=f"{round(half_window * (1 - tempo))}S", all="1"))
         while tempo != 1:
             stage = min(max(tempo, Fraction(1, 2)), Fraction(2))
             nodes.append(graph.add("atempo", repr(float(stage))))

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from av.filter import Graph
 from av.video.format import VideoFormat
 from av.video.frame import VideoFrame
 from av.video.reformatter import Interpolation, VideoReformatter
+
+from demfi.video.filters import video_graph
 
 # Code points of ITU-T H.273, as FFmpeg uses them.
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
@@ -89,10 +92,18 @@ class Converter:
     into full range its chroma is half a level low, so there it only resamples chroma and NumPy does the matrix.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, chroma_location: str = "left") -> None:
+        """Where subsampled chroma lies. It is the same both ways, so that colour never slides against brightness."""
         self._scaler = VideoReformatter()
+        self._location = chroma_location
+        self._locators: dict[tuple[object, ...], Graph] = {}
 
     def _reformat(self, frame: VideoFrame, pixels: str, **changes: Any) -> VideoFrame:
+        shape = (frame.width, frame.height, frame.format.name, frame.colorspace, frame.color_range)
+        if shape not in self._locators:  # Only a filter can set the location. It copies no pixels.
+            self._locators[shape] = video_graph(frame, [("setparams", {"chroma_location": self._location})])
+        self._locators[shape].vpush(frame)
+        frame = self._locators[shape].vpull()
         return self._scaler.reformat(frame, format=pixels, interpolation=ACCURATE, threads=1, **changes)
 
     def to_rgb(self, frame: VideoFrame, *, deep: bool = False) -> np.ndarray:

@@ -21,8 +21,10 @@ class Address(NamedTuple):
 class Cursor:
     """Keeps its decoder and its last few frames, so that reading one segment after another never seeks."""
 
-    def __init__(self, source: Source, *, entry_tick: int | None, seekable: bool) -> None:
-        self._source, self._entry_tick, self._seekable = source, entry_tick, seekable
+    def __init__(self, source: Source, *, entry_tick: int | None, seekable: bool, damaged: bool) -> None:
+        """The frames of a `damaged` source may come out differently each time, so they are known by tick alone."""
+        self._source, self._entry_tick, self._damaged = source, entry_tick, damaged
+        self._seekable = seekable and not damaged
         self._frames: Generator[Timed, None, None] | None = None
         self._kept: deque[Timed] = deque()
         self._tick = 0  # The last one decoded.
@@ -63,5 +65,6 @@ class Cursor:
         for timed in self._frames or ():
             self._tick = timed.tick
             if timed.tick >= address.tick:
-                return timed if (timed.tick, checksum(timed.frame)) == address else None
+                same = timed.tick == address.tick and (self._damaged or checksum(timed.frame) == address.checksum)
+                return timed if same else None
         return None

@@ -17,7 +17,8 @@ _LONGEST_FLASH = 3
 _REACH = 6  # Frames that a decision looks at, on each side.
 # On real footage, motion leaves a mismatch of up to 0.3 and a cut leaves 0.4 to 0.7.
 _SUSPECT, _CERTAIN = 0.3, 0.6
-_SPIKE = 1.8
+_SPIKE = 1.8  # How many times its neighbours a change must be, to stand out.
+_NEIGHBOURS = 3
 
 
 class Marked(NamedTuple, Generic[T]):
@@ -55,17 +56,24 @@ def _is_cut(earlier: list[_Change], change: _Change, later: list[_Change]) -> bo
     """`earlier` and `later` run outwards from `change`."""
     if change.in_flash or not change.large:
         return False
-    # The calmer of two changes on each side, so that the two ends of a one-frame shot do not hide each other.
-    sides = [side[:2] for side in (earlier, later) if side]
-    if any(len(side) == 2 for side in sides):
-        sides = [side for side in sides if len(side) == 2]
-    spike = all(change.mean > _SPIKE * min(near.mean for near in side) for side in sides)
-    if change.flat:
-        return spike
-    if change.mismatch > _CERTAIN or (spike and change.recoloured):
+    # The calmest of a few changes on each side, so that the ends of very short shots do not hide each other.
+    sides = [side[:_NEIGHBOURS] for side in (earlier, later) if side]
+    if any(len(side) > 1 for side in sides):
+        sides = [side for side in sides if len(side) > 1]
+
+    def stands_out(times: float, neighbours: int = _NEIGHBOURS) -> bool:
+        return all(change.mean > times * min(near.mean for near in side[:neighbours]) for side in sides)
+
+    if change.flat:  # Nothing to match, so only its neighbours tell a cut from the last step of a fade.
+        return stands_out(_SPIKE, 2)
+    if change.recoloured and stands_out(_SPIKE):
         return True
-    return change.mismatch > _SUSPECT and (
-        spike or all(change.mismatch > 2 * min(near.mismatch for near in side) for side in sides)
+    if change.mismatch <= _SUSPECT:  # Two soft pictures can match by chance.
+        return change.mismatch > _SUSPECT / 2 and stands_out(3 * _SPIKE)
+    return (
+        change.mismatch > _CERTAIN
+        or stands_out(_SPIKE)
+        or all(change.mismatch > 2 * min(near.mismatch for near in side) for side in sides)
     )
 
 
@@ -102,7 +110,7 @@ def mark(thumbnails: Iterable[tuple[T, Thumbnail]]) -> Iterator[Marked[T]]:
     """Mark each item as a cut, a repeat or neither."""
     items: deque[T] = deque()
     ahead: deque[_Change] = deque()
-    earlier: deque[_Change] = deque(maxlen=2)
+    earlier: deque[_Change] = deque(maxlen=_NEIGHBOURS)
     copies = 0
 
     def decide() -> Marked[T]:

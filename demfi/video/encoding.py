@@ -25,7 +25,7 @@ class _Encoder:
 
 
 _NVENC = {"preset": "p5", "tune": "hq", "rc": "vbr", "b": "0"}
-# `stitchable` keeps the headers the same in every segment.
+# `stitchable` and `info=0` keep the headers the same in every segment, on any machine.
 _X264 = _Encoder(
     "h264", {"preset": "veryfast", "x264-params": "stitchable=1"}, ("crf", 14, 51), {"qp": "0"}, "x264-params"
 )
@@ -34,7 +34,7 @@ _ENCODERS = {
     "libx264rgb": _X264,
     "libx265": _Encoder(
         "hevc",
-        {"preset": "veryfast", "x265-params": "log-level=none"},
+        {"preset": "veryfast", "x265-params": "log-level=none:info=0"},
         ("crf", 14, 51),
         {"x265-params": "lossless=1"},
         "x265-params",

@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeVar
 
-import av
-from av.filter import Graph
 from av.video.frame import VideoFrame
 
-from demfi.video.colour import LUMA, Colour, is_yuv
+from demfi.video.colour import LUMA, is_yuv
+from demfi.video.filters import Filter, pull_all, video_graph
 from demfi.video.picture import Picture
 
 T = TypeVar("T")
-Filter = tuple[str, dict[str, str]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +52,7 @@ class Geometry:
             if is_yuv(frame.format) and frame.colorspace not in LUMA:
                 frame.colorspace = matrix
             if count == 0 and (filters := self._filters(frame)):
-                graph = _graph(frame, filters)
+                graph = video_graph(frame, filters)
             if graph is None:
                 yield frame, label
                 continue
@@ -80,18 +78,9 @@ class Geometry:
 
 
 def turn_upright(frame: VideoFrame, matrix: tuple[int, ...]) -> VideoFrame:
-    graph = _graph(frame, _turns(matrix))
+    graph = video_graph(frame, _turns(matrix))
     graph.vpush(frame)
     return graph.vpull()
-
-
-def pull_all(graph: Graph) -> Iterator[VideoFrame]:
-    """What a filter graph has ready."""
-    while True:
-        try:
-            yield graph.pull()  # type: ignore[misc]
-        except (av.BlockingIOError, av.EOFError):
-            return
 
 
 def _turns(matrix: tuple[int, ...]) -> list[Filter]:
@@ -107,20 +96,3 @@ def _turns(matrix: tuple[int, ...]) -> list[Filter]:
     if down < 0:
         filters += [("vflip", {}), ("copy", {})]  # vflip alone leaves a negative row stride.
     return filters or [("null", {})]
-
-
-def _graph(frame: VideoFrame, filters: list[Filter]) -> Graph:
-    graph = Graph()
-    graph.threads = 1
-    source = graph.add(
-        "buffer",
-        video_size=f"{frame.width}x{frame.height}",
-        pix_fmt=frame.format.name,
-        time_base="1/25",
-        pixel_aspect="1/1",
-        colorspace=str(frame.colorspace),
-        range=str(Colour.of(frame).range),
-    )
-    nodes = [graph.add(name, **arguments) for name, arguments in filters]
-    graph.link_nodes(source, *nodes, graph.add("buffersink")).configure()
-    return graph

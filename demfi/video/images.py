@@ -55,7 +55,7 @@ class ImageFolder:
         self.picture = replace(first, bits=bits, chroma="rgb", colour=colour, display_matrix=())
 
     def decode(self, near_tick: int | None = None, *, strict: bool = True) -> Generator[VideoFrame, None, None]:
-        converter, deep = Converter(), self.picture.bits > 8
+        converter, deep = Converter(chroma_location="center"), self.picture.bits > 8
         for index in range(min(max(near_tick or 0, 0), len(self.files) - 1), len(self.files)):
             image = _read(self.files[index])
             if (image.width, image.height) != (self.picture.width, self.picture.height):

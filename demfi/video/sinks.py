@@ -41,10 +41,10 @@ class _Packer:
 
 
 class SegmentSink:
-    """A NUT file in which a frame's timestamp is its number over `rate`. The real times are given when joining."""
+    """A file in which a frame's timestamp is its number over `rate`. The real times are given when joining."""
 
     def __init__(self, path: Path, encoding: Encoding, rate: Fraction) -> None:
-        self._container = open_output(path, "nut")
+        self._container = open_output(path, "mov" if encoding.encoder == "prores_ks" else "nut")
         stream = self._container.add_stream(encoding.encoder, rate)
         assert isinstance(stream, VideoStream)
         encoding.configure(stream.codec_context, rate)
@@ -52,7 +52,7 @@ class SegmentSink:
 
     def write(self, frame: Finished) -> None:
         packed = self._pack(frame)
-        packed.pts = self._count
+        packed.pts, packed.time_base = self._count, self._stream.codec_context.time_base
         self._count += 1
         self._container.mux(self._stream.encode(packed))
 

@@ -112,6 +112,10 @@ def _rehearse(path: str, track: Track, target: Format, retiming: Retiming) -> bo
             )
             for packet in islice(packets, 4):
                 output.mux(list(carrier.feed(packet)))
-    except (av.FFmpegError, ValueError):
+    except av.FFmpegError:
+        return False
+    except ValueError:  # How PyAV says that a muxer does not know a codec.
+        if track.action != "copy":
+            raise
         return False
     return True

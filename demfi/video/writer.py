@@ -22,6 +22,6 @@ def write_frames(path: str | Path, frames: Iterable[np.ndarray], rate: Fraction)
                 stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
                 colour.tag(stream)
             frame = converter.from_rgb(rgb, str(stream.pix_fmt), colour)
-            frame.pts = index
+            frame.pts, frame.time_base = index, 1 / Fraction(rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))

@@ -74,10 +74,10 @@ class Plan:
 def make_plan(
     given: Input, source: Source, target: Format, options: Options, executor: Executor, progress: Progress
 ) -> Plan:
-    choose_picture(source, target, options, nvenc=False)  # Refuse a bad option before the model loads.
-    engine = executor.engine()
-    geometry, encoding = choose_picture(source, target, options, nvenc=executor.has_nvenc())
-    tile = executor.tile_for(geometry.picture.width, geometry.picture.height)
+    geometry, encoding = choose_picture(source, target, options, nvenc=False)  # Before the model loads.
+    tile = executor.prepare(geometry.picture.width, geometry.picture.height)
+    if executor.has_nvenc():
+        geometry, encoding = choose_picture(source, target, options, nvenc=True)
 
     stated_s = min(source.stated_duration_s, options.end_s or source.stated_duration_s) - (options.start_s or 0)
     guess = max(0, round(stated_s * source.clock.rates[0])) or None
@@ -118,7 +118,7 @@ def make_plan(
     segments = split(found.moments(), recipe.pace, context=CONTEXT_FRAMES + bool(recipe.geometry.deinterlace))
     return Plan(
         input=given,
-        engine=engine,
+        engine=executor.engine(),
         recipe=recipe,
         retiming=retiming,
         tracks=tracks,

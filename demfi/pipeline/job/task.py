@@ -67,7 +67,8 @@ class Executor(Protocol):
     def engine(self) -> Engine:
         """What the user's choice of model and backend comes to. Loads the model."""
 
-    def tile_for(self, width: int, height: int) -> tuple[int, int] | None: ...
+    def prepare(self, width: int, height: int) -> tuple[int, int] | None:
+        """Build what frames of this size need, which settles `engine`, and return their tile."""
 
     def has_nvenc(self) -> bool:
         """Whether it is worth trying to encode on the GPU."""

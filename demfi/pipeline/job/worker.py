@@ -51,7 +51,8 @@ class Worker:
     def engine(self) -> Engine:
         return Engine.of(self.restorer().info)
 
-    def tile_for(self, width: int, height: int) -> tuple[int, int] | None:
+    def prepare(self, width: int, height: int) -> tuple[int, int] | None:
+        self.restorer().prepare(width, height)
         return self.restorer().tile_for(width, height)
 
     def has_nvenc(self) -> bool:
@@ -67,7 +68,9 @@ class Worker:
         job = (task.input, task.entry_tick, task.path and task.path.parent)
         if self._cursor is None or job != self._cursor_on:
             self._drop_cursor()
-            self._cursor = Cursor(task.input.open(), entry_tick=task.entry_tick, seekable=task.seekable)
+            self._cursor = Cursor(
+                task.input.open(), entry_tick=task.entry_tick, seekable=task.seekable, damaged=task.input.accept_damage
+            )
             self._cursor_on = job
         frames = zip(self._cursor.read(task.addresses, keep_from=task.shared_from), task.moments, strict=True)
         try:
@@ -85,6 +88,7 @@ class Worker:
         """One with the plan's backend and tile, whatever `auto` and the free memory would give today."""
         engine, picture, tile = task.engine, task.recipe.geometry.picture, task.segment.tile
         restorer = self._restorer or self.restorer()
+        restorer.prepare(picture.width, picture.height)
         if self._borrowed or (Engine.of(restorer.info), restorer.tile_for(picture.width, picture.height)) == (
             engine,
             tile,

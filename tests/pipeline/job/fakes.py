@@ -1,5 +1,8 @@
-"""Restorers that cost nothing, for testing all that surrounds the network."""
+"""Restorers that cost nothing, for testing all that surrounds the network. As a program, it is `demfi` with one."""
 
+import os
+import sys
+import time
 from collections import deque
 from dataclasses import replace
 
@@ -39,6 +42,9 @@ class CrossFade:
         for _ in range(2):
             yield from push((window[-1][0], []))
 
+    def prepare(self, width, height):
+        pass
+
     def tile_for(self, width, height):
         return self.tile
 
@@ -72,3 +78,21 @@ def stop_at(frames):
 def run(src, dst, restorer=None, **options):
     process(src, dst, restorer=restorer or CrossFade(), **options)
     return dst
+
+
+class Stalls(FourFrames):
+    """Hangs at frame number $STALL, so that a test can kill it at a known place."""
+
+    def between(self, frames, t):
+        if str(self.made) == os.environ.get("STALL"):
+            print("stalled", file=sys.stderr, flush=True)
+            time.sleep(60)
+        return super().between(frames, t)
+
+
+if __name__ == "__main__":
+    from demfi.cli.app import main
+    from demfi.pipeline import models
+
+    models.load = lambda **choice: Stalls()
+    main()

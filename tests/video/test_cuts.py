@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from demfi.video.cuts import find_cuts, mark
+from demfi.video.likeness import Thumbnail
+from demfi.video.reader import read_frames
+from tests.video.clips import pan
+
+
+def scaled(frame, gain, lift=0):
+    return (frame * float(gain) + lift).clip(0, 255).astype(np.uint8)
+
+
+def flat(*colour):
+    return np.full((32, 48, 3), colour, np.uint8)
+
+
+def repeats(order):
+    frames = pan(0, max(order) + 1, width=128, height=72, step=2)
+    return [marked.item for marked in mark(enumerate(Thumbnail(frames[index]) for index in order)) if marked.repeat]
+
+
+def test_real_cuts_are_all_found(media):
+    assert find_cuts(read_frames(media / "clips" / "bikes.mp4")) == [30, 76, 137, 187, 242]
+
+
+def test_a_shaking_camera_is_no_cut(media):
+    assert find_cuts(read_frames(media / "clips" / "cockatoo.mp4")) == []
+
+
+@pytest.mark.parametrize("lengths", [(3, 2), (1, 1), (1, 5), (5, 1), (4, 1, 4), (4, 1, 1, 4), (3, 2, 3)])
+@pytest.mark.parametrize("step", [0, 2, 12])
+def test_shots_of_any_length(lengths, step):
+    frames = [frame for seed, length in enumerate(lengths) for frame in pan(seed, length, step=step)]
+    assert find_cuts(frames) == list(np.cumsum(lengths)[:-1])
+
+
+def test_one_frame_of_another_shot():
+    frames = pan(0, 9)
+    frames[4] = pan(1, 1)[0]
+    assert find_cuts(frames) == [4, 5]
+
+
+def test_plain_shots():
+    red, blue, green = flat(200, 30, 30), flat(30, 30, 200), flat(30, 200, 30)
+    assert find_cuts([red] * 3 + [blue] * 2) == [3]
+    assert find_cuts([red] * 3 + [green] + [blue] * 3) == [3, 4]
+    assert find_cuts([flat(0, 0, 0)[:1, :1].repeat(54, 0).repeat(96, 1)] * 3 + pan(0, 3)) == [3]
+
+
+@pytest.mark.parametrize("step", [8, 20, 36])
+def test_a_fast_pan_is_no_cut(step):
+    frames = pan(3, 12, step=step)
+    assert find_cuts([frames[0]] * 3 + frames + [frames[-1]] * 3) == []
+
+
+@pytest.mark.parametrize("length", [4, 12])
+def test_fades_and_dissolves_are_no_cuts(length):
+    gains = [1, 1, 1, *np.linspace(1, 0, length), 0, *np.linspace(0, 1, length), 1, 1]
+    first, second = pan(0, len(gains)), pan(1, len(gains))
+    assert find_cuts(scaled(frame, gain) for frame, gain in zip(first, gains, strict=True)) == []
+    assert find_cuts(scaled(a, gain, b * (1.0 - gain)) for a, b, gain in zip(first, second, gains, strict=True)) == []
+
+
+@pytest.mark.parametrize("lifts", [(90,), (255,), (255, 255), (255, 120, 40)])
+def test_a_flash_is_no_cut(lifts):
+    frames = pan(0, 12)
+    for index, lift in enumerate(lifts, start=5):
+        frames[index] = scaled(frames[index], 1.2, lift)
+    assert find_cuts(frames) == []
+
+
+def test_a_cut_through_a_white_frame_is_still_a_cut():
+    white = np.full((54, 96, 3), 255, np.uint8)
+    assert find_cuts([*pan(0, 4), white, *pan(1, 4)]) == [4, 5]
+
+
+def test_repeats_are_copies_inside_motion():
+    assert repeats([0, 1, 2, 2, 3, 4, 4, 4, 5, 6]) == [3, 6, 7]
+
+
+def test_a_still_and_the_ends_are_not_repeats():
+    assert repeats([0, 0, 1, 2, 2, 2, 2, 2, 2, 3, 4, 4]) == []
