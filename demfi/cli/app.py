@@ -1,7 +1,6 @@
 """The `demfi` command: finds the subcommand, and turns a user's mistake into one line."""
 
 import importlib
-import importlib.util
 import logging
 import sys
 
@@ -33,8 +32,7 @@ def build_app() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in [sys.argv[1]] if sys.argv[1:2] and sys.argv[1] in COMMANDS else COMMANDS:
-        if importlib.util.find_spec(f"demfi.cli.{name}"):
-            app.command(name)(importlib.import_module(f"demfi.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"demfi.cli.{name}").command)
     return app
 
 

@@ -20,10 +20,10 @@ def command(
 ) -> None:
     """Train or fine-tune a model from a recipe."""
     from demfi.model.weights import load_weights
+    from demfi.pipeline.model_files import BUILTIN_WEIGHTS
     from demfi.train.loop import train
     from demfi.train.recipe import read_recipe
 
-    builtin = Path(__file__).parents[1] / "builtin" / "lite.safetensors"
-    start = None if init is None else load_weights(builtin if init == "builtin" else Path(init))
+    start = None if init is None else load_weights(BUILTIN_WEIGHTS if init == "builtin" else Path(init))
     settings = read_recipe(recipe, overrides or (), start.settings if start else None)
-    typer.echo(train(settings, data=data, out=out, init=start, minutes=minutes, device=device, workers=workers))
+    train(settings, data=data, out=out, init=start, minutes=minutes, device=device, workers=workers)

@@ -3,6 +3,10 @@
 from torch import Tensor, nn
 
 from demfi.bundle.settings import ModelSettings
+from demfi.model.lite.encoder import LiteEncoder
+from demfi.model.lite.synthesizer import LiteSynthesizer
+from demfi.model.paper.encoder import PaperEncoder
+from demfi.model.paper.synthesizer import PaperSynthesizer
 from demfi.model.stages import Encoder, FlowReversal, Frames, Synthesizer, Trace
 
 
@@ -14,14 +18,8 @@ class DeMFI(nn.Module):
         super().__init__()
         self.settings = settings
         if settings.architecture == "paper":
-            from demfi.model.paper.encoder import PaperEncoder
-            from demfi.model.paper.synthesizer import PaperSynthesizer
-
             self.encode, self.synthesize = PaperEncoder(settings), PaperSynthesizer(settings)
         else:
-            from demfi.model.lite.encoder import LiteEncoder
-            from demfi.model.lite.synthesizer import LiteSynthesizer
-
             self.encode, self.synthesize = LiteEncoder(settings), LiteSynthesizer(settings)
         self.align = FlowReversal()
 

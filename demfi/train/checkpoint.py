@@ -14,7 +14,7 @@ from demfi.train.recipe import Recipe
 FORMAT = "demfi-training"
 FORMAT_VERSION = 1
 
-FREE_SETTINGS = ("steps", "compile", "log_every", "save_every")
+FREE_SETTINGS = ("steps", "log_every", "save_every")
 """These may change when a run is resumed."""
 
 

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from demfi.errors import DemfiError
 from demfi.model.network import DeMFI
-from demfi.model.weights import save_weights
+from demfi.model.weights import save_weights, weights_hash
 from demfi.train.augment import Sample
 from demfi.train.checkpoint import load_checkpoint, save_checkpoint
 from demfi.train.data import Samples
@@ -37,15 +37,19 @@ def train(
     workers: int = 0,
 ) -> Path:
     """Train into the folder `out`, resuming if it holds a checkpoint. Returns the path of the latest weights."""
+    torch.set_flush_denormal(True)  # Where nothing moves the gradients underflow, which slows a CPU badly.
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
     checkpoint, weights = out / "checkpoint.pt", out / "weights.safetensors"
     with join_team(device) as team, ExitStack() as stack:
         if recipe.batch % team.size:
             raise DemfiError(f"batch {recipe.batch} does not divide among {team.size} processes; use --set batch=N")
         trainer = Trainer(net=_starting_net(recipe, init), recipe=recipe, team=team)
-        best = -math.inf
+        best, origin = -math.inf, None if init is None else weights_hash(init)
         if checkpoint.exists():
             state = load_checkpoint(checkpoint, recipe)
+            if origin not in (None, state["origin"]):
+                raise DemfiError(f"the run in {out} did not start from these --init weights; use another --out")
+            origin = state["origin"]
             trainer.restore(state)
             best = state["best"]
             log.info("resuming at step %d", trainer.step)
@@ -79,7 +83,7 @@ def train(
                     if score is not None and score > best:
                         best = score
                         save_weights(trainer.net, out / "best.safetensors")
-                    save_checkpoint(checkpoint, recipe, trainer.state() | {"best": best})
+                    save_checkpoint(checkpoint, recipe, trainer.state() | {"best": best, "origin": origin})
                     save_weights(trainer.net, weights)
             if stop:
                 break
@@ -88,6 +92,8 @@ def train(
                 save_weights(trainer.net, weights)
         if monitor and trainer.step < recipe.steps:
             log.info("time is up at step %d; run the same command to go on", trainer.step)
+        if monitor:
+            log.info("the weights are in %s", weights)
     return weights
 
 

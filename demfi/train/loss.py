@@ -8,8 +8,8 @@ from demfi.model.stages import Frames, Trace
 from demfi.train.augment import Sample
 from demfi.train.recipe import LossSettings
 
-ERROR_FLOOR = 2e-5
-"""47 dB. The `psnr` loss cares little for anything better."""
+ERROR_FLOOR = 1e-4
+"""40 dB. The `psnr` loss cares little for anything better."""
 
 
 def training_loss(results: list[Frames], trace: Trace, sample: Sample, settings: LossSettings) -> Tensor:
@@ -19,6 +19,9 @@ def training_loss(results: list[Frames], trace: Trace, sample: Sample, settings:
     loss = last + settings.earlier * sum(earlier)
     if settings.flow:
         loss = loss + settings.flow * _flow_error(trace, sample.flows)
+    if settings.activations:
+        hidden = [value for name, value in trace.items() if name.startswith("hidden")]
+        loss = loss + settings.activations * sum(value.norm().float() ** 2 / value.numel() for value in hidden)
     if settings.evenness:
         loss = loss + settings.evenness * _unevenness(results[-1], sample.targets)
     return loss

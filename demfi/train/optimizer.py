@@ -50,7 +50,7 @@ def make_optimizers(net: nn.Module, settings: OptimizerSettings) -> list[torch.o
     others = [parameter for parameter in parameters if parameter.dim() != 4 or id(parameter) in outputs]
     return [
         ConvMuon(kernels, lr=settings.rate, weight_decay=settings.weight_decay),
-        torch.optim.AdamW([{"params": others, "scale": 0.25}], lr=settings.rate, weight_decay=0, fused=True),
+        torch.optim.AdamW(others, lr=settings.rate, weight_decay=0, fused=True),
     ]
 
 

@@ -1,5 +1,6 @@
 """Training clips from a folder of photos."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import Tensor
 from demfi.errors import DemfiError
 from demfi.train.blur import expose
 from demfi.train.clips import STRIDE, Clip
+from demfi.train.sampling import visible_files
 from demfi.train.scenes import Scene
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
@@ -18,6 +20,7 @@ SAMPLES = 11
 """Sharp frames in one exposure. At 11/8 of an interval that is the published blur."""
 
 
+@lru_cache(maxsize=256)
 def read_photo(path: Path) -> Tensor:
     try:
         with Image.open(path) as stored:
@@ -33,16 +36,21 @@ def read_photo(path: Path) -> Tensor:
 
 class Photos:
     def __init__(self, *, path: Path, exposures: tuple[float, ...], linear_light: float, max_speed: float) -> None:
-        files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in SUFFIXES)
+        files = visible_files(path, SUFFIXES)
         if not files:
             raise DemfiError(f"{path} holds no photos; give a folder of {', '.join(SUFFIXES)} files")
-        self.photos = [read_photo(file) for file in files]
+        for file in files:  # A bad file stops the run now, not hours into it.
+            read_photo(file)
+        self.files = files
         self.exposures = exposures
         self.linear_light = linear_light
         self.max_speed = max_speed
 
     def clip(self, index: int, random: np.random.Generator, size: int) -> Clip:
-        scene = Scene(random, self.photos, size=size, max_speed=self.max_speed)
+        def pick_photo() -> Tensor:
+            return read_photo(self.files[random.integers(len(self.files))])
+
+        scene = Scene(random, pick_photo, size=size, max_speed=self.max_speed)
         exposure = float(random.choice(self.exposures))
         linear_light = random.random() < self.linear_light
         offsets = (torch.arange(SAMPLES) - SAMPLES // 2) * exposure / SAMPLES

@@ -62,6 +62,7 @@ class LossSettings:
     kind: Literal["l1", "psnr"] = "l1"
     earlier: Amount = 1.0
     flow: Amount = 0.0
+    activations: Amount = 0.0
     evenness: Amount = 0.0
 
 
@@ -80,7 +81,6 @@ class Recipe:
     crop: Count = 256
     seed: Whole = 0
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
-    compile: bool = False
     log_every: Count = 100
     save_every: Count = 1000
     validation_samples: Count = 32

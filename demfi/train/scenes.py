@@ -1,5 +1,6 @@
 """Moving scenes rendered from layers of photos, with exact frames at any time and exact flows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ COARSE = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Path:
+class Course:
     """A quantity that changes with time, counted in frame intervals: a drift, a bend and a few tremors."""
 
     velocity: Tensor
@@ -22,7 +23,7 @@ class Path:
     phases: Tensor
 
     @classmethod
-    def draw(cls, random: np.random.Generator, *, speeds: list[float], unrest: float) -> "Path":
+    def draw(cls, random: np.random.Generator, *, speeds: list[float], unrest: float) -> "Course":
         """One value for each of `speeds`. With an `unrest` of 0 it changes at a constant rate."""
         count, scale = len(speeds), np.array(speeds)
         frequencies = np.exp(random.uniform(np.log(0.8), np.log(9), (4, count)))
@@ -46,10 +47,10 @@ class Pose:
 
     def __init__(self, random: np.random.Generator, *, centre: complex, speed: float, turn: float, unrest: float):
         self.centre = centre
-        self.path = Path.draw(random, speeds=[speed, 0.7 * speed, 0.5 * turn, turn], unrest=unrest)
+        self.course = Course.draw(random, speeds=[speed, 0.7 * speed, 0.5 * turn, turn], unrest=unrest)
 
     def _at(self, times: Tensor) -> tuple[Tensor, Tensor]:
-        x, y, zoom, angle = self.path.at(times)[..., None, None].unbind(1)
+        x, y, zoom, angle = self.course.at(times)[..., None, None].unbind(1)
         return self.centre + torch.complex(x, y), torch.exp(torch.complex(zoom, angle))
 
     def inward(self, points: Tensor, times: Tensor) -> Tensor:
@@ -68,10 +69,10 @@ class Bending:
         self.axes = [complex(np.exp(1j * angle)) for angle in random.uniform(0, 2 * np.pi, 3)]
         self.numbers = 2 * np.pi / (wavelength * random.uniform(0.7, 2, 3))
         self.phases = random.uniform(0, 2 * np.pi, 3)
-        self.path = Path.draw(random, speeds=[speed] * 3, unrest=unrest)
+        self.course = Course.draw(random, speeds=[speed] * 3, unrest=unrest)
 
     def apply(self, points: Tensor, times: Tensor, *, undo: bool = False) -> Tensor:
-        heights = self.path.at(times)[..., None, None]
+        heights = self.course.at(times)[..., None, None]
         for wave in (2, 1, 0) if undo else (0, 1, 2):
             across = (points / self.axes[wave]).imag
             shear = heights[:, wave] * torch.sin(self.numbers[wave] * across + self.phases[wave]) * self.axes[wave]
@@ -134,7 +135,9 @@ def outline(random: np.random.Generator, radius: float) -> Tensor:
 class Scene:
     """A background and up to four occluders, seen by a moving camera. Time 0 is B0's, and time 1 is B1's."""
 
-    def __init__(self, random: np.random.Generator, photos: list[Tensor], *, size: int, max_speed: float) -> None:
+    def __init__(
+        self, random: np.random.Generator, pick_photo: Callable[[], Tensor], *, size: int, max_speed: float
+    ) -> None:
         self.size = size
 
         def log_uniform(low: float, high: float) -> float:
@@ -149,7 +152,7 @@ class Scene:
         density = random.uniform(0.7, 2.0)
         self.layers = [
             Layer(
-                texture=self._texture(random, photos, round(2 * size * density), halve=density > 1.3),
+                texture=self._texture(random, pick_photo(), round(2 * size * density), halve=density > 1.3),
                 extent=size * np.exp(1j * random.normal(0, 0.1)),
                 poses=(camera,),
                 bending=Bending(random, speed=parallax, wavelength=2 * size, unrest=unrest),
@@ -159,7 +162,8 @@ class Scene:
             radius = size * log_uniform(0.2, 0.9)
             speed, unrest = log_uniform(max_speed / 30, max_speed / 1.5), log_uniform(0.1, 1.5)
             centre = complex(*random.uniform(-0.45, 0.45, 2) * size)
-            colours = self._texture(random, photos, round(2 * radius * random.uniform(0.7, 2)), halve=True)
+            side = round(2 * radius * random.uniform(0.7, 2))
+            colours = self._texture(random, pick_photo(), side, halve=True)
             distance = F.interpolate(outline(random, radius)[None, None], size=colours.shape[1:], mode="bilinear")[0]
             turn = min(speed / radius * log_uniform(0.1, 1), 0.3)
             self.layers.append(
@@ -174,9 +178,8 @@ class Scene:
             )
 
     @staticmethod
-    def _texture(random: np.random.Generator, photos: list[Tensor], side: int, *, halve: bool) -> Tensor:
-        """A square from one of the photos. With `halve`, it is often shrunk, as footage that was scaled down is."""
-        photo = photos[random.integers(len(photos))]
+    def _texture(random: np.random.Generator, photo: Tensor, side: int, *, halve: bool) -> Tensor:
+        """A square from the photo. With `halve`, it is often shrunk, as footage that was scaled down is."""
         cut = min(2 * side if halve and random.random() < 0.6 else side, *photo.shape[1:])
         top, left = (random.integers(length - cut + 1) for length in photo.shape[1:])
         square = photo[None, :, top : top + cut, left : left + cut].float()

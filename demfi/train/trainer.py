@@ -26,7 +26,6 @@ class Trainer:
         self.team = team
         self.optimizers = make_optimizers(net, recipe.optimizer)
         self.scaler = torch.amp.GradScaler(team.device.type, enabled=recipe.precision == "fp16")
-        self.loss = torch.compile(self._loss, dynamic=False) if recipe.compile else self._loss
         self.step = 0
         self.bad_steps = 0
 
@@ -45,13 +44,13 @@ class Trainer:
         """Returns the loss. An update that is not finite is skipped, and leaves the weights as they were."""
         settings = self.recipe.optimizer
         self.net.zero_grad()
-        loss = self.loss(Sample(*(item.to(self.team.device, non_blocking=True) for item in batch)))
+        loss = self._loss(Sample(*(item.to(self.team.device, non_blocking=True) for item in batch)))
         self.scaler.scale(loss).backward()
         self.team.average_gradients(self.net)
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
             for group in optimizer.param_groups:
-                group["lr"] = rate_at(self.step, self.recipe.steps, settings) * group.get("scale", 1)
+                group["lr"] = rate_at(self.step, self.recipe.steps, settings)
         norm = torch.nn.utils.clip_grad_norm_(self.net.parameters(), settings.clip_norm or math.inf, foreach=True)
         value = float(self.team.mean(loss.detach().clone()))
         if math.isfinite(value) and norm.isfinite():

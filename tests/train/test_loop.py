@@ -92,7 +92,7 @@ def test_a_time_budget_stops_early_and_the_run_goes_on_to_the_same_weights(cli, 
 
 
 def test_the_built_in_models_recipe_resumes_exactly(data, tmp_path):
-    recipe = read_recipe("lite", [*TINY, *SHORT, "steps=3", "compile=false", "validation=[]"])
+    recipe = read_recipe("lite", [*TINY, *SHORT, "steps=3", "validation=[]"])
     paths = {"photos": "photos", "videos": "videos"}
     sources = tuple(dataclasses.replace(source, path=paths[source.kind]) for source in recipe.data)
     recipe = dataclasses.replace(recipe, data=sources, crop=64)

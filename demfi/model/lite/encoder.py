@@ -11,7 +11,7 @@ from demfi.model.lite.motion import FLOW_SCALE, MotionEstimator, side_by_side, s
 from demfi.model.ops import positions, sample
 from demfi.model.stages import Encoder, Features, Trace
 
-TAPS = (0.15, 0.35, 0.6, 0.8, 1.3)
+TAPS = (0.17, 0.36, 0.59, 0.82, 1.25)
 """Each frame is read at these times, in frame intervals, before and after its own along every pixel's path."""
 
 DIFFERENCES = len(TAPS) + 4
@@ -36,17 +36,20 @@ def path_differences(centre: Tensor, neighbours: Tensor, flows: Tensor, ahead: T
     """What a deblurring filter can be made of: each item is zero wherever the picture does not change.
 
     Blur lies along each pixel's path, so its inverse is a filter along that path. The path is the parabola through
-    `behind`, the pixel and `ahead`. The neighbouring frames follow, aligned by `flows` and as they are.
+    `behind`, the pixel and `ahead`. Undoing a box takes the slope at its two ends, so the items are the steps from
+    one pair of taps to the next. The neighbouring frames follow, aligned by `flows` and as they are.
     """
     velocity, bend = (ahead - behind) / 2, (ahead + behind) / 2
     x, y = positions(torch.zeros_like(velocity))
-    differences = []
+    differences, inner = [], 2 * centre
     for time in TAPS:
         reach, drift = time * velocity, time * time * bend
         middle_x, middle_y = x + drift[:, :1], y + drift[:, 1:]
         later = sample(centre, middle_x + reach[:, :1], middle_y + reach[:, 1:], "border")
         earlier = sample(centre, middle_x - reach[:, :1], middle_y - reach[:, 1:], "border")
-        differences.append((later + earlier) / 2 - centre)
+        outer = later + earlier
+        differences.append(inner - outer)
+        inner = outer
     aligned = sample(neighbours, *positions(flows), "border")
     return differences + [frame - centre for frame in (*aligned.chunk(2), *neighbours.chunk(2))]
 
@@ -97,17 +100,21 @@ class LiteEncoder(Encoder):
         fine = self.stem(squash(16 * torch.cat([signals, grey - smooth(grey)], dim=1)))
         cues = torch.cat([self.blur_cues(grey, signals, ahead, behind), real], dim=1)
         features = self.join(torch.cat([self.reduce(fine), motion_state, cues.to(fine.dtype)], dim=1))
-        features = self.bolstering(self.context(features))
+        features = extracted = self.bolstering(self.context(features))
         if self.fac is not None:
-            features, weight = self.fac(features, swap_halves(self.fac.key(features)), ahead)
+            bolstered, weight = self.fac(extracted, swap_halves(self.fac.key(extracted)), ahead)
+            # Unlike the paper, half of the frame's own features always stay: a gate that shuts would never learn again.
+            features = (extracted + bolstered) * 0.5
             if trace is not None:
                 trace["fac_weight0"], trace["fac_weight1"] = weight.chunk(2)
+        decoded = self.decoder(fine + up(self.widen(features)))
         if trace is not None:
+            trace.update(hidden_extracted=extracted, hidden_bolstered=features, hidden_decoded=decoded)
             for step, estimate in enumerate(estimates):
                 trace[f"estimate{step}"] = torch.cat(estimate.chunk(4), dim=1)
 
         active = enlarge(activity(change_ahead + change_behind), 2)
-        sharp = centre + self.head(self.decoder(fine + up(self.widen(features))), differences, active)
+        sharp = centre + self.head(decoded, differences, active)
         (sharp0, sharp1), (features0, features1) = sharp.chunk(2), features.chunk(2)
         return {
             "flows": side_by_side(estimates[-1].chunk(2)[0]),

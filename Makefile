@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test builtin
+
+demo: .venv/.demo
+	$(BIN)/demfi demo
+
+test: .venv/.dev
+	@command -v ffprobe >/dev/null || { echo "The tests check outputs with ffprobe: install ffmpeg."; exit 1; }
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy demfi
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# After demfi/builtin/lite.safetensors or the lite network changes.
+builtin: .venv/.dev
+	$(BIN)/python -m demfi.export.builtin
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[cpu]"
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
