@@ -10,6 +10,7 @@ from typing import Protocol
 import av
 from av.container import InputContainer
 from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
 from demfi.video.container import PIPE, main_video, open_input
@@ -62,8 +63,7 @@ class VideoFile:
         self.stated_duration_s = stream.duration * time_base if stream.duration else whole_s
         rates = tuple(rate for rate in (stream.guessed_rate, stream.average_rate) if rate) or (DEFAULT_RATE,)
         starts = [max(0, (s.start_time or 0) * (s.time_base or 0)) for s in container.streams.audio]
-        exact_end = "mp4" in container.format.name and stream.duration
-        end_tick = (stream.start_time or 0) + (stream.duration or 0) if exact_end else None
+        end_tick = _stated_end(container, stream)
 
         frames = self._frames(container, strict=given.path == PIPE)
         first = next(frames, None)
@@ -138,3 +138,12 @@ class VideoFile:
                     raise Damaged("truncated or corrupt") from None
             if strict and self._given.path != PIPE and is_truncated(Path(self._given.path), container, read_to):
                 raise Damaged("truncated")
+
+
+def _stated_end(container: InputContainer, stream: VideoStream) -> int | None:
+    """Only MP4, and Matroska with one stream, say exactly how long the last frame is shown."""
+    if "mp4" in container.format.name and stream.duration:
+        return (stream.start_time or 0) + stream.duration
+    if "matroska" in container.format.name and len(container.streams) == 1 and container.duration and stream.time_base:
+        return round(Fraction(container.duration, av.time_base) / stream.time_base)
+    return None

@@ -55,6 +55,13 @@ class CrossFade:
         pass
 
 
+class Hold(CrossFade):
+    """Repeats each frame, for files that are too large to mix quickly."""
+
+    def between(self, frames, t):
+        return frames[1]
+
+
 class FourFrames(CrossFade):
     """Every result depends on the whole window and on the tile, so that a wrong context shows."""
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.pipeline.job.fakes import run
+from tests.pipeline.job.fakes import Hold, run
 from tests.video.clips import ffmpeg, packets, probe, tool
 
 NAMES = """
@@ -29,8 +29,8 @@ def kinds(info):
 
 
 def first_frame(path, index):
-    """As shown: turned, and at its display aspect."""
-    size = "scale=iw*sar:ih,scale=96:-1:flags=area+accurate_rnd"
+    """As shown: deinterlaced, turned, and at its display aspect."""
+    size = "bwdif=0:deint=interlaced,scale=iw*sar:ih,scale=96:-1:flags=area+accurate_rnd"
     return np.frombuffer(
         ffmpeg("-i", path, f"-map 0:{index} -frames 1 -vf {size} -pix_fmt gray -f rawvideo -"), np.uint8
     ).astype(int)
@@ -45,23 +45,23 @@ def test_goes_to_mp4_and_mkv(media, tmp_path, name):
     listed = tool("ffprobe", f"-of json -select_streams {main['index']} -show_entries packet=flags", source)
     frames = sum("D" not in packet["flags"] for packet in json.loads(listed)["packets"])
     seconds = SECONDS.get(name) or float(main["duration"])
+    audio_offset = "audio" in kinds(before) and packets(source, "a:0")[0][0] - float(main["start_time"])
     shown = first_frame(source, main["index"])
 
     for suffix in ("mp4", "mkv"):
-        out = run(source, tmp_path / f"out.{suffix}", encoder_options={"preset": "ultrafast"})
+        out = run(source, tmp_path / f"out.{suffix}", Hold(), encoder_options={"preset": "ultrafast"})
         after, written = probe(out), packets(out)
         made = after["streams"][0]
 
         assert len(written) == 2 * frames
         assert (np.diff([time for time, _ in written]) > 0).all()
-        assert sum(written[-1]) - written[0][0] == pytest.approx(seconds, abs=0.03)
+        end = sum(written[-1]) if len(after["streams"]) > 1 else float(after["format"]["duration"])
+        assert end - written[0][0] == pytest.approx(seconds, abs=0.03)
         assert (kinds(after), len(after["chapters"])) == (kinds(before), len(before["chapters"]))
         assert ("10" in made["pix_fmt"]) == ("10" in main["pix_fmt"])
         for tag in ("color_space", "color_transfer", "color_primaries"):
             assert main["pix_fmt"] == "bgra" or made.get(tag) == main.get(tag)
         assert (made.get("color_range") == "pc") == (main.get("color_range") == "pc")
         assert np.abs(first_frame(out, 0) - shown).mean() < 2
-        sounds = [next((s for s in info["streams"] if s["codec_type"] == "audio"), None) for info in (before, after)]
-        if sounds[0]:
-            offset = float(sounds[0]["start_time"]) - float(main["start_time"])
-            assert float(sounds[1]["start_time"]) - float(made["start_time"]) == pytest.approx(offset, abs=0.025)
+        if "audio" in kinds(before):
+            assert packets(out, "a:0")[0][0] - written[0][0] == pytest.approx(audio_offset, abs=0.025)

@@ -1,0 +1,32 @@
+"""How many workers there are, and what each one gets."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from demfi.errors import DemfiError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    workers: int
+    gpus: int  # For each worker: 0 or 1.
+    cpus: int  # Reserved for each worker.
+
+
+def place(nodes: Sequence[Mapping[str, float]], workers: int | None, device: str | None) -> Placement:
+    """One worker for each GPU. Without GPUs, one for each node, or `workers` that share the cores evenly."""
+    gpus = 0 if device == "cpu" else sum(int(node.get("GPU", 0)) for node in nodes)
+    if device not in (None, "cpu") and not gpus:
+        raise DemfiError("--device is cuda, but Ray finds no GPU; drop --device")
+    if gpus:
+        if workers is not None and workers > gpus:
+            raise DemfiError(
+                f"--workers is {workers}, but Ray finds only {gpus} GPU(s); lower it, or pass --device cpu"
+            )
+        return Placement(workers=workers or gpus, gpus=1, cpus=0)
+    cores = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1]
+    if not cores:
+        raise DemfiError("the Ray cluster has no node with a CPU to give; start one, or check --ray-address")
+    count = workers or len(cores)
+    fitting = (share for share in range(max(cores), 0, -1) if sum(node // share for node in cores) >= count)
+    return Placement(workers=count, gpus=0, cpus=next(fitting, 0))
