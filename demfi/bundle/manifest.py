@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from demfi.bundle.form import Form, Graph, Precision, Sampling
 from demfi.bundle.settings import SIZE_MULTIPLE, ModelSettings
-from demfi.bundle.tensors import STAGES, Size, Stage, TensorSpec
+from demfi.bundle.tensors import STAGES, Size, Stage, TensorSpec, padded_size
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
 
@@ -68,8 +68,10 @@ class Bundle:
             raise ValueError(f"precision is {self.precision!r} and sampling is {self.sampling!r}")
         if type(self.boosts) is not int or self.boosts < 0:
             raise ValueError(f"boosts is {self.boosts!r}")
-        if self.size is not None and [type(side) for side in self.size] != [int, int]:
+        if self.size is not None and ({*map(type, self.size)} != {int} or padded_size(self.size) != self.size):
             raise ValueError(f"size is {self.size!r}")
+        if not all(isinstance(value, str) for value in (self.weights_sha256, *self.files.values())):
+            raise ValueError("a hash is not text")
 
     @classmethod
     def open(cls, folder: str | Path) -> "Bundle":

@@ -22,10 +22,10 @@ _SIDE = re.compile(r"([HW])(?:/([1-9]\d*))?")
 
 def padded_size(size: Size) -> Size:
     """The size of the graphs that take frames of this size."""
+    width, height = size
     if not all(1 <= side <= MAX_SIDE_PX for side in size):
-        raise DemfiError(f"the size is {size[0]}x{size[1]}; use sides of 1 to {MAX_SIDE_PX} px")
-    width, height = (side + -side % SIZE_MULTIPLE for side in size)
-    return width, height
+        raise DemfiError(f"the size is {width}x{height}; use sides of 1 to {MAX_SIDE_PX} px")
+    return width + -width % SIZE_MULTIPLE, height + -height % SIZE_MULTIPLE
 
 
 @dataclass(frozen=True)

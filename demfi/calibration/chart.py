@@ -10,7 +10,7 @@ from demfi.calibration.report import rows
 from demfi.calibration.table import LEAST_HEADROOM, Table
 
 _COLOURS = {"int8": "#2a78d6", "fp8": "#2a78d6", "fp16": "#9aa0a6", "fp32": "#d9622b"}
-_ROW, _TOP, _BARS, _MARGIN, _NOTES = 17, 78, 520, 16, 330
+_ROW, _TOP, _BARS, _MARGIN, _NOTES = 17, 78, 520, 16, 360
 
 
 def draw_chart(table: Table) -> bytes:

@@ -20,8 +20,10 @@ _BINS = 1 << (31 - _SHIFT)
 
 def round_to(values: np.ndarray, scale: np.ndarray | float, precision: Quantised) -> np.ndarray:
     """What QuantizeLinear and then DequantizeLinear make of `values`, with a zero point of 0."""
-    steps = np.clip(values / scale, -LARGEST[precision], LARGEST[precision])
-    return (np.rint(steps) if precision == "int8" else steps.astype(DTYPES["fp8"]).astype(steps.dtype)) * scale
+    steps = values / scale
+    if precision == "int8":
+        return np.rint(steps).clip(-128, 127) * scale
+    return steps.clip(-LARGEST["fp8"], LARGEST["fp8"]).astype(DTYPES["fp8"]).astype(steps.dtype) * scale
 
 
 class Histogram:

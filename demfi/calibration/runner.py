@@ -22,7 +22,7 @@ Tensors = dict[str, np.ndarray]
 class StageRunner:
     def __init__(self, stage: Stage, model: ModelProto, *, precision: str = "fp32") -> None:
         model = copied(model)
-        tune_for_cpu(model.graph)
+        tune_for_cpu(model)
         inputs, outputs = declared(model.graph.input), declared(model.graph.output)
         graph = Graph(stage=stage, inputs=inputs, outputs=outputs, onnx=model.SerializeToString())
         self._session = Session(graph, device="cpu", precision=precision, threads=cpu_count())

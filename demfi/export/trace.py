@@ -10,14 +10,10 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from demfi.bundle.rewrite.edit import declare, replace
+from demfi.bundle.rewrite.edit import OPSET, declare, replace
 from demfi.bundle.tensors import Size, Stage, TensorSpec
 from demfi.export.tidy import tidy
 from demfi.model.network import DeMFI
-
-OPSET = 18
-"""At 19, ONNX Runtime's AveragePool is many times slower. From 20, GridSample's mode has a spelling that TensorRT
-up to 11.1 reads as nearest."""
 
 # Two small sizes with no side in common, to tell how each tensor's shape follows the frame's.
 _TRACED: Size = (64, 32)

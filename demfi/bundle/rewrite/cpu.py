@@ -1,23 +1,23 @@
 """Rewrites that keep the result and reach the fast kernels of ONNX Runtime's CPU provider."""
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
 from demfi.bundle.rewrite.edit import Builder, attribute, prune, replace
 from demfi.bundle.rewrite.half import is_layer
+from demfi.bundle.rewrite.simulate import simulate_quantisation
 
 _BLOCK = 16
 """Channels in the blocked layout, on processors with AVX-512. Narrower inputs have a kernel of their own."""
 
 
-def tune_for_cpu(graph: GraphProto) -> None:
+def tune_for_cpu(model: ModelProto) -> None:
+    simulate_quantisation(model)
+    graph = model.graph
     build = Builder(graph)
     makers = {name: node for node in graph.node for name in node.output}
     constants = {tensor.name: tensor for tensor in graph.initializer}
     for node in graph.node:
-        if node.op_type == "DequantizeLinear":
-            _dequantise(build, node, makers[node.input[0]], constants)
-            continue
         if node.op_type == "GridSample" and attribute(node, "padding_mode") == "border":
             _clamp_grid(build, node, makers[node.input[1]])
         elif is_layer(node) and node.input[1] in constants:
@@ -25,22 +25,6 @@ def tune_for_cpu(graph: GraphProto) -> None:
         build.nodes.append(node)
     build.finish()
     prune(graph)
-
-
-def _dequantise(build: Builder, node: NodeProto, quantise: NodeProto, constants: dict[str, TensorProto]) -> None:
-    """The same values without a DequantizeLinear.
-
-    The provider has no fast kernel for a quantised convolution with a float result, and where it finds the pattern it
-    quantises the bias and the result too. So weights are rounded here, once, and the convolution runs in FP32.
-    """
-    if quantise.input[0] not in constants:
-        build.op("Mul", build.op("Cast", node.input[0], to=TensorProto.FLOAT), node.input[1], output=node.output[0])
-        return
-    weight, scale, zero = (numpy_helper.to_array(constants[name]) for name in quantise.input)
-    scale = scale.reshape(-1, 1, 1, 1)
-    steps = np.rint(weight / scale) if zero.dtype == np.int8 else (weight / scale).astype(zero.dtype).astype(np.float32)
-    constants[node.output[0]] = numpy_helper.from_array(steps * scale, node.output[0])
-    build.graph.initializer.append(constants[node.output[0]])
 
 
 def _clamp_grid(build: Builder, node: NodeProto, stack: NodeProto) -> None:

@@ -9,6 +9,10 @@ from onnx import GraphProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from demfi.bundle.tensors import TensorSpec
 
+OPSET = 18
+"""At 19, ONNX Runtime's AveragePool is many times slower. From 20, GridSample's mode has a spelling that TensorRT
+up to 11.1 reads as nearest."""
+
 
 class Builder:
     """Collects a graph's new list of nodes, in order, and names new tensors."""
