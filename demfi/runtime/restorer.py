@@ -71,7 +71,7 @@ class Restorer:
         taken = [kind.take(frame, self.backend.tensor_device) for frame in given]
         window = Window(frames=taken, passes=[Pass(float(t), ends=True)], dtype=np.dtype("float32"))
         (sharp,) = self._runner.run([window])
-        self._verify(window, window.passes[0], sharp)
+        self._verify(window, 0, sharp)
         s0, st, s1 = (kind.give(frame, "float32") for frame in sharp)
         return s0, st, s1
 
@@ -118,11 +118,12 @@ class Restorer:
         self, kind: FrameKind, window: Window, picks: list[Pick], first: Sharp, results: Iterator[Sharp]
     ) -> Iterator[Frame]:
         """One window's frames. Each pass runs when it is first needed, and is dropped after its last use."""
-        self._verify(window, window.passes[0], first)
-        ready, count = {0: first}, 1
+        ready: dict[int, Sharp] = {}
+        count = 0
         for position, pick in enumerate(picks):
             if pick.pass_index == count:
-                ready[count] = next(results)
+                ready[count] = next(results) if count else first
+                self._verify(window, count, ready[count])
                 count += 1
             later = picks[position + 1 :]
             frame = getattr(ready[pick.pass_index], pick.name)
@@ -130,10 +131,10 @@ class Restorer:
                 del ready[pick.pass_index]
             yield kind.give(copy(frame) if pick in later else frame)
 
-    def _verify(self, window: Window, one: Pass, sharp: Sharp) -> None:
+    def _verify(self, window: Window, index: int, sharp: Sharp) -> None:
         if self.verifier:
             height, width = window.frames[0].shape[:2]
-            self.verifier.sample(window, one, sharp, info=self.info, tile=self.tile_for(width, height))
+            self.verifier.sample(window, index, sharp, info=self.info, tile=self.tile_for(width, height))
 
     def close(self) -> None:
         """Stop any open stream, and free the backend's threads and buffers."""

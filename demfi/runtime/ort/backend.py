@@ -42,6 +42,8 @@ class OrtBackend:
         self._sessions: dict[tuple[Stage, Form], Session] = {}
         self.settings = bundle.settings
         self.max_size = bundle.size
+        self.converts_pixels = device != "cpu"
+        """Whether the graphs take and give 8-bit frames as they are, so that a quarter of the bytes cross the bus."""
         self.info = BackendInfo(
             backend="onnxruntime",
             device=device,
@@ -60,8 +62,7 @@ class OrtBackend:
         for window in windows:
             height, width = window.frames[0].shape[:2]
             size = self.max_size or (round_up(width), round_up(height))
-            # A GPU converts pixels itself, so that a quarter of the bytes cross the bus.
-            narrow = self.info.device != "cpu" and window.dtype == window.frames[0].dtype == np.uint8
+            narrow = self.converts_pixels and window.dtype == window.frames[0].dtype == np.uint8
             self._prepare(size, "uint8" if narrow else "planar")
             with memory_errors():
                 frames = (stack if narrow else pack)(window.frames, size)

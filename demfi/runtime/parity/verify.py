@@ -9,7 +9,7 @@ import numpy as np
 
 from demfi.bundle.tensors import Size
 from demfi.errors import DemfiError
-from demfi.runtime.backend import Backend, BackendInfo, Frame, Pass, Sharp, Window
+from demfi.runtime.backend import Backend, BackendInfo, Frame, Sharp, Window
 from demfi.runtime.frames import is_tensor
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.limits import LIMITS
@@ -39,11 +39,14 @@ class Verifier:
         self.checked = 0
         self.lowest_db: float | None = None
 
-    def sample(self, window: Window, one: Pass, sharp: Sharp, *, info: BackendInfo, tile: Size | None) -> None:
-        """Call it with a pass of every window. The reference uses the same tiles, so that only the backend differs."""
-        self._seen += 1
+    def sample(self, window: Window, index: int, sharp: Sharp, *, info: BackendInfo, tile: Size | None) -> None:
+        """Call it with the result of every pass. The reference uses the same tiles, so only the backend differs."""
+        self._seen += index == 0
         began = self._clock()
         if self._seen < self._due_window or began < self._due_seconds:
+            return
+        # Each check takes another pass, from the last backwards: the first is at 1/2, where many faults cancel.
+        if index != (-1 - self.checked) % len(window.passes):
             return
         frames = [_on_host(frame) for frame in window.frames]
         height, width = frames[0].shape[:2]
@@ -53,7 +56,7 @@ class Verifier:
                 f"verifying needs {plan.memory_for(width, height) / 1e9:.1f} GB of the CPU's memory, more than is "
                 "free; set a lower --max-memory, or leave out --verify"
             )
-        same = dataclasses.replace(window, frames=frames, passes=[one], dtype=np.dtype("float32"))
+        same = dataclasses.replace(window, frames=frames, passes=[window.passes[index]], dtype=np.dtype("float32"))
         (expected,) = Runner(self._reference, plan).run([same])
         level = min(
             decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))

@@ -1,0 +1,40 @@
+import json
+import sys
+
+from demfi.pipeline import doctor
+from demfi.pipeline.backends import Choice
+from demfi.runtime import gpus
+from demfi.runtime.backend import Unavailable
+
+
+def test_it_names_what_would_run(cli, monkeypatch):
+    monkeypatch.setattr(gpus, "names", list)
+    result = cli("doctor")
+    assert result.status == 0 and "Would use: onnxruntime on cpu, fp32" in result.out
+    found = json.loads(cli("doctor", "--json").out)
+    assert found["packages"]["onnx"]
+    assert [state["works"] for state in found["backends"] if state["device"] == "cpu"] == [True, True]
+
+
+def test_with_no_backend_it_exits_1_and_says_what_to_install(cli, monkeypatch):
+    monkeypatch.setattr(gpus, "names", list)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    monkeypatch.setattr("demfi.runtime.pytorch.library.installed", lambda: False)
+    result = cli("doctor")
+    assert result.status == 1 and "Would use: nothing" in result.out and "`cpu` or the `gpu` extra" in result.out
+
+
+def test_advice(monkeypatch, tmp_path):
+    def probe(choice):
+        if choice.device != "cpu":
+            raise Unavailable("not installed")
+        return "fine"
+
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("DEMFI_CACHE", str(tmp_path / "file/cache"))
+    monkeypatch.setattr(gpus, "names", lambda: ["Card"])
+    monkeypatch.setattr(Choice, "probe", probe)
+    monkeypatch.setattr(doctor, "_version", lambda package: "1" if package.startswith("onnxruntime") else None)
+    advice = "\n".join(doctor.diagnose().advice)
+    for remedy in ("uninstall both", "`tensorrt` extra", "`export` extra", "set DEMFI_CACHE"):
+        assert remedy in advice

@@ -1,0 +1,191 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+from demfi.bundle.settings import PRESETS
+from demfi.errors import OutOfMemory
+from demfi.runtime import gpus
+from demfi.runtime.backend import NotFinite, Pass, Unavailable, Window
+from demfi.runtime.parity.card import card_frames
+from demfi.runtime.parity.compare import Sample, compare
+from demfi.runtime.parity.measures import psnr
+from demfi.runtime.parity.report import Report
+from demfi.runtime.pytorch.backend import TorchBackend
+from demfi.runtime.pytorch.numerics import computing
+from demfi.runtime.pytorch.steps import Steps
+from demfi.runtime.restorer import Restorer
+from tests.bundles import random_net
+from tests.conftest import TINY_LITE, TINY_PAPER
+from tests.runtime.pytorch.replay import TapeRecorder
+
+RELEASED = dataclasses.replace(TINY_PAPER, fac="released")
+FRAMES = card_frames(70, 30, 5)
+each_network = pytest.mark.parametrize("settings", [TINY_PAPER, RELEASED, TINY_LITE], ids=["paper", "released", "lite"])
+
+
+@pytest.fixture
+def cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return "cuda:0"
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+def restore(backend, frames=FRAMES, **options):
+    """Long enough for every step to run, be recorded and be replayed."""
+    floats = [np.float32(frame / 255) for frame in frames]
+    return np.stack(list(Restorer(backend, **options).stream(floats, 3)))
+
+
+@each_network
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_parity(settings, precision, device):
+    net = random_net(settings)
+    backend = TorchBackend(net, device=device, precision=precision, compile=False)
+    samples = [Sample("card", FRAMES[:4]), Sample("later", FRAMES[1:])]
+    assert not Report(compare(backend, TorchBackend(net, reference=True), samples, [0.3, 0.8])).failures
+
+
+def test_a_window_is_the_training_pass():
+    net, frames = random_net(TINY_PAPER), card_frames(64, 32)
+    with torch.no_grad():
+        expected = net(torch.from_numpy(np.concatenate(frames, 2)).permute(2, 0, 1)[None] / 255, torch.tensor([0.3]), 1)
+    for actual, wanted in zip(Restorer(TorchBackend(net, boosts=1)).window(frames, 0.3), expected[-1], strict=True):
+        assert psnr(actual, wanted[0].permute(1, 2, 0).clamp(0, 1).numpy()) > 100
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float32])
+@pytest.mark.parametrize("tile", [None, (64, 32)])
+def test_tensors_stay_on_their_device_and_match_arrays(dtype, tile, device):
+    scale = {torch.uint8: 1, torch.uint16: 257, torch.float32: 1 / 255}[dtype]
+    tensors = [(torch.from_numpy(frame).float() * scale).to(dtype) for frame in FRAMES[:3]]
+    net = Restorer(TorchBackend(random_net(TINY_PAPER), device=device, compile=False), tile=tile)
+    results = list(net.stream([tensor.to(device) for tensor in tensors], 3))
+    assert {(str(result.device), result.dtype) for result in results} == {(device, dtype)}
+    expected = np.stack(list(net.stream([tensor.numpy() for tensor in tensors], 3)))
+    assert psnr(np.stack([result.numpy(force=True) for result in results]), expected) > 80
+
+
+@each_network
+def test_replayed_graphs_and_queued_passes_give_the_same_frames(settings):
+    net, recorder = random_net(settings), TapeRecorder()
+    backend = TorchBackend(net)
+    backend._steps, backend._transfers.depth = Steps(recorder=recorder), 2
+    for options in ({}, {"tile": (64, 32)}):
+        assert psnr(restore(backend, **options), restore(TorchBackend(net), **options)) > 100
+    assert recorder.replays > 3 * recorder.recordings > 0
+
+
+def test_queued_passes_draw_at_most_one_window_ahead():
+    backend, drawn = TorchBackend(random_net(TINY_PAPER)), []
+    backend._transfers.depth = 2
+
+    def windows():
+        for index in range(4):
+            drawn.append(index)
+            yield Window(frames=FRAMES[:4], passes=[Pass(0.5)], dtype=np.dtype("uint8"))
+
+    assert [len(drawn) for _ in backend.run(windows())] == [2, 3, 4, 4]
+
+
+@pytest.mark.parametrize("settings", [RELEASED, TINY_LITE], ids=["released", "lite"])
+def test_each_step_compiles_whole_and_once(settings):
+    graphs = []
+
+    def count(graph, example_inputs):
+        graphs.append(graph)
+        return graph.forward
+
+    net = random_net(settings)
+    backend = TorchBackend(net)
+    backend._steps = Steps(compiler=count)
+    assert psnr(restore(backend), restore(TorchBackend(net))) > 100
+    assert len(graphs) == 3  # Encode, St alone, and all three frames: no break in any, and no t compiled in.
+
+
+def test_a_compiler_that_fails_is_left_out(caplog):
+    def broken(graph, example_inputs):
+        raise RuntimeError("no C compiler")
+
+    steps = Steps(compiler=broken)
+    steps.put({"x": torch.ones(2)})
+    steps.run("double", lambda given: {"y": given["x"] * 2}, ["x"])
+    assert steps.tensors["y"].tolist() == [2, 2]
+    assert steps.compiler is None and "going on without it" in caplog.text
+
+
+@pytest.mark.gpu
+@each_network
+@pytest.mark.parametrize("compile", [False, True])
+def test_the_fast_path_on_a_gpu(settings, compile, cuda, caplog):
+    net = random_net(settings)
+    backend = TorchBackend(net, device=cuda, precision="fp16", compile=compile)
+    for options in ({}, {"tile": (64, 32)}):
+        assert min(map(psnr, restore(backend, **options), restore(TorchBackend(net), **options))) > 50
+    assert backend._steps._replays and "failed" not in caplog.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("size", "limit", "tiled"), [((1920, 1080), 6e9, False), ((3840, 2160), 8e9, True)])
+def test_the_paper_network_fits(size, limit, tiled, cuda):
+    total = torch.cuda.get_device_properties(0).total_memory
+    if total < limit:
+        pytest.skip("the GPU is too small")
+    backend = TorchBackend(random_net(PRESETS["paper"]), device=cuda, precision="fp16", compile=False)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(limit / total)
+    try:
+        with Restorer(backend, max_memory=int(limit)) as net:
+            assert len(list(net.stream(card_frames(*size), 4))) == 16
+            assert bool(net.tile_for(*size)) == tiled
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_fp16_overflow_is_an_error_not_a_black_frame(device):
+    net = random_net(TINY_PAPER)
+    net.synthesize.pixel_decoder.exit.weight.data *= 1e4
+    net.synthesize.pixel_decoder.entry.weight.data *= 1e3
+    assert np.isfinite(restore(TorchBackend(net, device=device, compile=False))).all()
+    with pytest.raises(NotFinite):
+        restore(TorchBackend(net, device=device, precision="fp16", compile=False))
+
+
+def test_the_callers_settings_and_network_are_left_alone():
+    net, threads = random_net(TINY_PAPER).train(), torch.get_num_threads()
+    expected = restore(TorchBackend(net))
+    with Restorer(TorchBackend(net, precision="fp16", threads=threads + 1)) as restorer:
+        for _ in restorer.stream(FRAMES[:2]):
+            assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+            assert torch.get_num_threads() == threads
+    assert net.training and all(p.requires_grad and p.is_contiguous() and p.is_cpu for p in net.parameters())
+    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
+        np.testing.assert_array_equal(restore(TorchBackend(net)), expected)
+
+
+def test_closing_frees_the_tensors():
+    backend = TorchBackend(random_net(TINY_PAPER))
+    with Restorer(backend) as net:
+        next(net.stream(FRAMES))
+        assert backend._steps.tensors
+    assert not backend._steps.tensors and all(p.is_meta for p in backend._stages.net.parameters())
+    backend.close()
+
+
+def test_a_failed_allocation_is_out_of_memory(device):
+    with pytest.raises(OutOfMemory), computing(torch.device(device), half=False, threads=1):
+        torch.empty(2**55, device=device)
+
+
+def test_a_build_without_cuda_says_so(monkeypatch):
+    if torch.cuda.is_available():
+        pytest.skip("needs PyTorch without CUDA")
+    monkeypatch.setattr(gpus, "names", lambda: ["Card"])
+    with pytest.raises(Unavailable, match=r"cannot use Card .* install a CUDA build"):
+        TorchBackend(random_net(TINY_PAPER), device="cuda:0")
