@@ -38,7 +38,7 @@ def command(
         Path | None,
         typer.Option("--input", metavar="VIDEO", help="Take the frames from here.", show_default="a rendered sample"),
     ] = None,
-    skip: Annotated[list[str] | None, repeatable("--skip", "PART", "baseline, video or growth.", "none")] = None,
+    skip: Annotated[list[str] | None, repeatable("--skip", "PART", "baseline, peak, video or growth.", "none")] = None,
     repeats: Annotated[int, typer.Option(help="The fewest timed windows in a measurement.")] = 3,
     seconds: Annotated[float, typer.Option(help="The shortest time for a measurement.")] = 3.0,
     growth_frames: Annotated[int, typer.Option(help="The length that is compared with ten times as much.")] = 30,

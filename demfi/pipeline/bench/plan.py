@@ -13,7 +13,7 @@ from demfi.runtime.backend import Unavailable
 from demfi.runtime.pytorch import library as pytorch
 from demfi.runtime.restorer import MAX_FACTOR
 
-PARTS = ("baseline", "video", "growth")
+PARTS = ("baseline", "peak", "video", "growth")
 MAX_SIDE = 8192
 
 GPU_SIZES = ((640, 352), (1920, 1080), (3840, 2160))
@@ -95,9 +95,9 @@ def find_subjects(wishes: Wishes, folder: Path, notes: list[str]) -> list[Subjec
         raise DemfiError("the paper preset needs PyTorch; install demfi with the `export` extra")
     elif "paper" in presets:
         notes.append("the paper preset is not measured, since PyTorch is not installed")
-    for path in wishes.models:
-        name = path.resolve().name
-        paths[f"{name} ({len(paths) + 1})" if name in paths else name] = path
+    for model in wishes.models:
+        name = model.resolve().name
+        paths[f"{name} ({len(paths) + 1})" if name in paths else name] = model
     subjects = []
     for name, path in paths.items():
         files = ModelFiles(path, boosts=wishes.boosts)

@@ -18,7 +18,7 @@ from demfi.pipeline.backends import Choice, choices
 from demfi.pipeline.bench.frames import make_frames
 from demfi.pipeline.bench.isolate import isolated
 from demfi.pipeline.bench.network import fill_caches, measure_network
-from demfi.pipeline.bench.plan import Subject, Wishes, find_subjects, pick_backends, probe_all
+from demfi.pipeline.bench.plan import PARTS, Subject, Wishes, find_subjects, pick_backends, probe_all
 from demfi.pipeline.bench.results import Case, NetworkRow, Results, VideoRow, describe_machine
 from demfi.pipeline.bench.rows import Finding, make_row
 from demfi.pipeline.bench.trial import Trial
@@ -48,10 +48,9 @@ class Suite:
         probes = isolated(probe_all, choices("auto", wishes.device))
         self._backends = pick_backends(wishes, probes, notes)
         self._device = self._backends[0].device
-        self._has_torch = isinstance(probes.get(Choice("torch", self._device)), str)
-        self._parts = {"baseline", "video", "growth"} - set(wishes.skip)
-        if not self._has_torch:
-            self._parts.discard("baseline")
+        self._parts = set(PARTS) - set(wishes.skip)
+        if not isinstance(probes.get(Choice("torch", self._device)), str):
+            self._parts -= {"baseline", "peak"}
             notes.append(f"the baseline and the arithmetic peak need PyTorch on {self._device}")
         if not find_spec("av"):
             self._parts -= {"video", "growth"}
@@ -73,7 +72,7 @@ class Suite:
         sizes = {name: subject.sizes(wishes, self._device) for name, subject in self._subjects.items()}
         for size in dict.fromkeys(size for each in sizes.values() for size in each):
             np.save(self._frames(size), make_frames(wishes.video, size))
-        if self._has_torch:
+        if "peak" in self._parts:
             from demfi.pipeline.bench.peak import measure_peak
 
             with self._attempt("the arithmetic peak"):

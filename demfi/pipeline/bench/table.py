@@ -11,7 +11,7 @@ def describe(results: Results) -> str:
     machine = results.machine
     peaks = ", ".join(f"{rate / 1e9:,.0f} GMAC/s in {name}" for name, rate in results.peak_macs_per_s.items())
     head = [
-        f"- Machine: {machine['cpu']}, {machine['threads']} threads, {machine['gpu'] or 'no GPU used'}",
+        f"- Machine: {machine['cpu']}, threads: {machine['threads']}, {machine['gpu'] or 'no GPU used'}",
         f"- Software: demfi {machine['demfi']}, Python {machine['python']}, {machine['system']}",
         *(f"- Backend: {line}" for line in machine["backends"]),
         f"- Frames: {results.frames}",

@@ -37,7 +37,6 @@ class Engine:
         except BaseException:
             self.close()
             raise
-        self.scratch_bytes: int = self._context.update_device_memory_size_for_shapes()
 
     def _load(self, plan: bytes) -> None:
         library, trt = self._library, self._library.trt
@@ -80,6 +79,7 @@ class Engine:
         inputs, outputs = ({(s.name, s.dtype, s.shape_at(*size)) for s in side} for side in (self.inputs, self.outputs))
         if wrong := (found - inputs) ^ outputs:
             raise self._disagreement(min(wrong)[0])
+        self.scratch_bytes: int = self._context.update_device_memory_size_for_shapes()
 
     def _disagreement(self, name: str) -> TensorRTError:
         return TensorRTError(f"the {self.name} engine and its graph disagree about `{name}`; use another --backend")

@@ -100,7 +100,7 @@ def test_a_failure_keeps_the_other_rows(cli, weights, monkeypatch, error, status
         raise error
 
     monkeypatch.setattr(suite, "measure_network", fail)
-    result = cli("bench", *QUICK, "--model", weights, "--backend", "torch", "--device", "cpu")
+    result = cli("bench", *QUICK, "--model", weights, "--backend", "torch", "--device", "cpu", "--skip", "peak")
     assert result.status == status
     assert "| baseline fp32 |" in result.out and line in result.out
 
