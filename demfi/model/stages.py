@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from demfi.model.ops import reverse
 
 Features = dict[str, Tensor]
-"""What `encode` hands to `synthesize`, by name. `flows` is always there: f01 and f10, FP32, in pixels of its own grid."""
+"""What `encode` hands to `synthesize`, by name. It always has `flows`: f01 and f10, FP32, in pixels of its grid."""
 
 Trace = dict[str, Tensor]
 """Pass one to a stage, and it records inner values there for `demfi inspect` and for extra losses.

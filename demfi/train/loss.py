@@ -33,7 +33,7 @@ def _l1(frames: Frames, targets: Tensor) -> Tensor:
 
 
 def _log_error(frames: Frames, targets: Tensor) -> Tensor:
-    """Mean PSNR, but for sign and scale, so that easy windows count as much as hard ones. St counts as most frames do."""
+    """Mean PSNR, but for sign and scale, so that easy windows count as much as hard ones. Most frames are an St."""
     s0, st, s1 = (
         torch.log(((frame - target) ** 2).mean(dim=(1, 2, 3)) + ERROR_FLOOR).mean()
         for frame, target in zip(frames, targets.unbind(1), strict=True)

@@ -63,7 +63,7 @@ class Pose:
 
 
 class Bending:
-    """Waves that run through a layer, as parallax, cloth and limbs do. Each shears along one axis, so it inverts exactly."""
+    """Waves through a layer, for parallax, cloth and limbs. Each shears along one axis, so it inverts exactly."""
 
     def __init__(self, random: np.random.Generator, *, speed: float, wavelength: float, unrest: float):
         self.axes = [complex(np.exp(1j * angle)) for angle in random.uniform(0, 2 * np.pi, 3)]
@@ -115,7 +115,7 @@ class Layer:
 
 
 def outline(random: np.random.Generator, radius: float) -> Tensor:
-    """Signed distance, in pixels, to a body with limbs that fits in a texture which reaches `radius` from its centre."""
+    """Signed distance, in pixels, to a body with limbs, over a texture that reaches `radius` from its centre."""
     side = torch.linspace(-1, 1, 64)
     points = torch.complex(side[None].expand(64, -1), side[:, None].expand(-1, 64))
     distance = torch.full((64, 64), -2.0)

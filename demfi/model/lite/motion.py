@@ -28,7 +28,7 @@ def side_by_side(x: Tensor) -> Tensor:
 
 
 def solve(system: Tensor, prior: Tensor, damping: float) -> Tensor:
-    """The flow that best fits the summed constraints [xx, xy, yy, bx, by], pulled towards `prior` where they are weak."""
+    """The flow that best fits the summed constraints [xx, xy, yy, bx, by], or `prior` where they are weak."""
     xx, xy, yy, bx, by = system.split(1, dim=1)
     pull = damping + 0.02 * (xx + yy)
     xx, yy = xx + pull, yy + pull
