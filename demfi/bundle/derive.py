@@ -35,7 +35,7 @@ def derive(bundle: "Bundle", stage: Stage, form: Form) -> Graph:
     if form.sampling == "gather":
         to_gather(graph)
     if form.target == "cpu":
-        tune_for_cpu(model)
+        tune_for_cpu(model, form.size or bundle.size)
     elif form.target == "tensorrt":
         limit_fusion(graph)
     if form.batch > 1 and stage != "encode":

@@ -87,6 +87,20 @@ def test_huge_and_nan_flows_harm_only_their_own_pixels(form, padding):
     np.testing.assert_allclose(actual[:, :, 1:], image[:, :, 1:], atol=1e-5)
 
 
+def test_a_large_frame_is_sampled_in_strips_with_the_same_result():
+    random = np.random.default_rng(0)
+    tensors = {
+        "image": random.random((2, 2, 7, 9), np.float32),
+        "flow": random.standard_normal((2, 2, 7, 9), np.float32),
+    }
+    model = warp_model("border", "native")
+    tune_for_cpu(model, (1280, 736))
+    assert count(model, "GridSample") == 4
+    np.testing.assert_array_equal(
+        run_model(model, tensors)["warped"], run_model(warp_model("border", "cpu"), tensors)["warped"]
+    )
+
+
 def stripe_errors(model, transposed):
     """Stripes 8 px apart move 0.25 px across 4096x64. The largest error in the first and the last 256 px."""
     stripes = np.tile(0.5 + 0.5 * np.sin(np.arange(4096) * np.pi / 4), (1, 2, 64, 1)).astype(np.float32)

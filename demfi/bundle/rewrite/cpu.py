@@ -1,45 +1,71 @@
 """Rewrites that keep the result and reach the fast kernels of ONNX Runtime's CPU provider."""
 
+import itertools
+
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
-from demfi.bundle.rewrite.edit import Builder, attribute, prune, replace
+from demfi.bundle.rewrite.edit import Builder, attribute, prune
 from demfi.bundle.rewrite.half import is_layer
 from demfi.bundle.rewrite.simulate import simulate_quantisation
+from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.bundle.tensors import Size
 
 _BLOCK = 16
 """Channels in the blocked layout, on processors with AVX-512. Narrower inputs have a kernel of their own."""
 
+_STRIP_PIXELS = 200_000
 
-def tune_for_cpu(model: ModelProto) -> None:
+
+def tune_for_cpu(model: ModelProto, size: Size | None = None) -> None:
     simulate_quantisation(model)
-    graph = model.graph
-    build = Builder(graph)
+    graph, build = model.graph, Builder(model.graph)
     makers = {name: node for node in graph.node for name in node.output}
     constants = {tensor.name: tensor for tensor in graph.initializer}
+    # Even the coarsest grid has a row for every strip.
+    strips = max(1, min(size[0] * size[1] // _STRIP_PIXELS, size[1] // SIZE_MULTIPLE)) if size else 1
     for node in graph.node:
         if node.op_type == "GridSample" and attribute(node, "padding_mode") == "border":
-            _clamp_grid(build, node, makers[node.input[1]])
-        elif is_layer(node) and node.input[1] in constants:
-            _pad_inputs(build, node, constants[node.input[1]])
-        build.nodes.append(node)
+            _sample_in_strips(build, node, _clamped(build, node.input[0], makers[node.input[1]]), strips)
+        elif node.op_type == "Softmax" and attribute(node, "axis") == 1:
+            _softmax_over_channels(build, node)
+        else:
+            if is_layer(node) and node.input[1] in constants:
+                _pad_inputs(build, node, constants[node.input[1]])
+            build.nodes.append(node)
     build.finish()
     prune(graph)
 
 
-def _clamp_grid(build: Builder, node: NodeProto, stack: NodeProto) -> None:
+def _clamped(build: Builder, image: str, stack: NodeProto) -> str:
     """Only zero padding has a fast kernel, and a grid that is held inside the image needs no padding at all."""
-    if stack.op_type != "Concat" or len(stack.input) != 2:
-        return
     op, held = build.op, []
     for coordinate, axis in zip(stack.input, (3, 2), strict=True):
-        length = op("Gather", op("Shape", node.input[0]), build.constant(axis, np.int64))
+        length = op("Gather", op("Shape", image), build.constant(axis, np.int64))
         pixel = op("Reciprocal", op("Cast", length, to=TensorProto.FLOAT))
         # Two units of rounding inside the last pixel's centre, so that no weight falls on the zeros beyond it.
         limit = op("Relu", op("Sub", build.constant(1 - 2**-23, np.float32), pixel))
         held.append(op("Clip", coordinate, op("Neg", limit), limit))
-    node.input[1] = op("Concat", *held, axis=3)
-    replace(node.attribute, [item for item in node.attribute if item.name != "padding_mode"])
+    return op("Concat", *held, axis=3)
+
+
+def _sample_in_strips(build: Builder, node: NodeProto, grid: str, strips: int) -> None:
+    """The kernel allocates a table for the whole grid at each call. For a large one, that takes longer than the work."""
+    op, image = build.op, node.input[0]
+    if strips == 1:
+        op("GridSample", image, grid, output=node.output[0])
+        return
+    rows = op("Shape", grid, start=1, end=2)
+    edges = [op("Div", op("Mul", rows, build.ints(index)), build.ints(strips)) for index in range(strips + 1)]
+    parts = [op("GridSample", image, op("Slice", grid, *pair, build.ints(1))) for pair in itertools.pairwise(edges)]
+    op("Concat", *parts, output=node.output[0], axis=2)
+
+
+def _softmax_over_channels(build: Builder, node: NodeProto) -> None:
+    """The operator transposes twice, and then works on one pixel at a time."""
+    op, x = build.op, node.input[0]
+    powers = op("Exp", op("Sub", x, op("ReduceMax", x, build.ints(1))))
+    op("Div", powers, op("ReduceSum", powers, build.ints(1)), output=node.output[0])
 
 
 def _pad_inputs(build: Builder, node: NodeProto, weight: TensorProto) -> None:
