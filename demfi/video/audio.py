@@ -27,7 +27,7 @@ class ConvertAudio:
         self._stream.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * min(channels, 8)
         self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, rate)
         label_like(self._stream, source)
-        self._retiming, self._rate, self._continuity = retiming, rate, Continuity()
+        self._retiming, self._rate, self._continuity = retiming, rate, Continuity(source)
         self._graph: Graph | None = None
         self._shape: tuple[object, ...] = ()
         self._position: int | None = None  # Of the next output sample.

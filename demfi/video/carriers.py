@@ -1,5 +1,6 @@
 """Carries one stream of the input to the output, on the output's clock."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,6 +10,9 @@ import av
 from av.container import OutputContainer
 from av.stream import Disposition, Stream
 from av.subtitles.subtitle import SubtitleSet
+
+from demfi.video.container import clock_may_jump
+from demfi.video.timestamps import LONGEST_GAP_S
 
 # Tags that describe the old encoding of a stream or file.
 _STALE_TAGS = (
@@ -21,6 +25,8 @@ _STALE_TAGS = (
     "minor_version",
     "compatible_brands",
 )
+# Audio before zero primes its decoder. More than this was trimmed away in an editor, and must stay unheard.
+_PRIMING_S = Fraction(1, 20)
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -66,7 +72,8 @@ def label_like(stream: Stream, template: Stream) -> None:
 class Continuity:
     """Keeps a stream's packets in order where timestamps are missing, or start again as in joined recordings."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: Stream) -> None:
+        self._longest_gap_s = LONGEST_GAP_S if clock_may_jump(source.container) else math.inf
         self._offset = 0
         self._next: int | None = None
 
@@ -75,10 +82,10 @@ class Continuity:
         if packet.pts is None:
             packet.pts = packet.dts = self._next or 0
         else:
-            if self._next is not None and packet.pts + self._offset < self._next - max(
-                4 * duration, 0.1 / packet.time_base
-            ):
-                self._offset = self._next - packet.pts
+            if self._next is not None:
+                gap_s = (packet.pts + self._offset - self._next) * packet.time_base
+                if not -max(4 * duration * packet.time_base, Fraction(1, 10)) <= gap_s <= self._longest_gap_s:
+                    self._offset = self._next - packet.pts
             packet.pts = packet.dts = packet.pts + self._offset
         self._next = packet.pts + duration
 
@@ -91,7 +98,7 @@ class Copy:
         label_like(self._stream, source)
         if source.type == "video":  # Players must open the restored stream.
             self._stream.disposition = (source.disposition & ~Disposition.default).value  # type: ignore[assignment]
-        self._kind, self._retiming, self._continuity = source.type, retiming, Continuity()
+        self._kind, self._retiming, self._continuity = source.type, retiming, Continuity(source)
         self._last_dts: int | None = None
 
     def feed(self, packet: av.Packet | None) -> Iterator[av.Packet]:
@@ -108,9 +115,9 @@ class Copy:
         if self._kind in ("subtitle", "data"):
             span = retime.span(start_s, end_s)
         else:
-            outside = (retime.cut_start and end_s <= retime.origin_s) or (
-                retime.end_s is not None and start_s >= retime.end_s
-            )
+            earliest_s = retime.origin_s - (0 if retime.cut_start else _PRIMING_S)
+            early = self._kind == "audio" and end_s <= earliest_s
+            outside = early or (retime.end_s is not None and start_s >= retime.end_s)
             span = None if outside else (retime(start_s), retime(end_s))
         if span is None:
             return

@@ -2,9 +2,10 @@
 
 import sys
 from pathlib import Path
+from typing import cast
 
 import av
-from av.container import InputContainer, OutputContainer
+from av.container import Container, InputContainer, OutputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
@@ -39,6 +40,11 @@ def open_input(path: str | Path) -> InputContainer:
 
 def open_output(path: Path, muxer: str, options: dict[str, str] | None = None) -> OutputContainer:
     return av.open(f"file:{path.absolute()}", "w", muxer, container_options=options)
+
+
+def clock_may_jump(container: Container) -> bool:
+    """In MPEG-TS and the like, a leap in the timestamps is a join between recordings, not a pause."""
+    return bool(container.format.flags & cast(int, av.format.Flags.ts_discont.value))
 
 
 def main_video(container: InputContainer, name: str | Path) -> VideoStream:

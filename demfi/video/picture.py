@@ -50,7 +50,8 @@ class Picture:
         pixels = frame.format
         side_data = _side_data(frame)
         lost = [name for key, name in _PER_FRAME.items() if key in side_data]
-        if any(component.is_alpha for component in pixels.components):
+        has_alpha = any(component.is_alpha for component in pixels.components)
+        if has_alpha and frame.to_ndarray(format="rgba")[..., 3].min() < 255:
             lost.append("transparency")
         chroma = "420" if pixels.chroma_height(2) == 1 else "422" if pixels.chroma_width(2) == 1 else "444"
         return cls(

@@ -4,6 +4,7 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.container import PIPE, main_video, open_input
+from demfi.video.container import PIPE, clock_may_jump, main_video, open_input
 from demfi.video.damage import Damaged, is_truncated
 from demfi.video.images import ImageFolder
 from demfi.video.picture import Picture, check_size
@@ -63,7 +64,7 @@ class VideoFile:
         self.stated_duration_s = stream.duration * time_base if stream.duration else whole_s
         rates = tuple(rate for rate in (stream.guessed_rate, stream.average_rate) if rate) or (DEFAULT_RATE,)
         starts = [max(0, (s.start_time or 0) * (s.time_base or 0)) for s in container.streams.audio]
-        end_tick = _stated_end(container, stream)
+        end_tick, may_jump = _stated_end(container, stream), clock_may_jump(container)
 
         frames = self._frames(container, strict=given.path == PIPE)
         first = next(frames, None)
@@ -78,7 +79,9 @@ class VideoFile:
             raise DemfiError(f"{self.name} has its own timestamps; --input-fps is for images, pipes and raw streams")
         else:
             start_s = min([first.best_effort_timestamp * time_base, *starts])
-            self.clock = Clock(time_base=time_base, rates=rates, start_s=Fraction(start_s), end_tick=end_tick)
+            self.clock = Clock(
+                time_base=time_base, rates=rates, start_s=Fraction(start_s), end_tick=end_tick, may_jump=may_jump
+            )
         if given.path == PIPE:
             self._piped = [first], frames
         else:
@@ -106,32 +109,34 @@ class VideoFile:
             except av.FFmpegError:
                 container.close()
                 return
-        yield from self._frames(container, strict=strict)
+        yield from self._frames(container, strict=strict, sought=near_tick is not None)
 
-    def _frames(self, container: InputContainer, *, strict: bool) -> Generator[VideoFrame, None, None]:
+    def _frames(
+        self, container: InputContainer, *, strict: bool, sought: bool = False
+    ) -> Generator[VideoFrame, None, None]:
         strict = strict and not self._given.accept_damage
         with container:
             stream = main_video(container, self.name)
-            if strict:
-                stream.codec_context.options = {"err_detect": "crccheck+explode"}
-            # A recording may well begin between key frames, and a transport stream flags every join as corrupt.
-            started, flags_joins = False, container.format.name == "mpegts"
-            read_to = 0
+            # A broadcast recording begins anywhere, and flags each join as corrupt.
+            broadcast = clock_may_jump(container)
+            started, read_to = False, 0
             try:
-                for packet in container.demux(stream):
-                    read_to = max(read_to, (packet.pos or 0) + packet.size)
+                # Mid-stream, an empty packet is a dropped frame, but it would end the decoder.
+                for packet in chain((packet for packet in container.demux(stream) if packet.size), [None]):
+                    if packet is not None:
+                        read_to = max(read_to, (packet.pos or 0) + packet.size)
+                        if strict and packet.is_corrupt and not broadcast:
+                            raise Damaged("truncated or corrupt")
                     try:
-                        frames = packet.decode()
+                        frames = stream.codec_context.decode(packet)
                     except av.FFmpegError:
                         if strict and started:
                             raise
                         continue
-                    if strict and packet.is_corrupt and not flags_joins:
-                        raise Damaged("truncated or corrupt")
                     for frame in frames:
-                        if strict and started and frame.is_corrupt:
-                            raise Damaged("corrupt")
-                        started = True
+                        if strict and frame.is_corrupt and (started or not (broadcast or sought)):
+                            raise Damaged("truncated or corrupt")
+                        started |= not frame.is_corrupt
                         yield frame
             except av.FFmpegError:
                 if strict:

@@ -1,5 +1,6 @@
 """From the timestamps that a file states to exact, increasing times."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -9,6 +10,7 @@ import numpy as np
 _USUAL_RATES = [Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240, 10, 12, 15, 18, 20)] + [
     Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120, 240, 15)
 ]
+LONGEST_GAP_S = 10  # Where the clock may jump, a longer gap is closed.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +22,7 @@ class Clock:
     counted: bool = False  # There are no timestamps, so a frame's tick is its number.
     start_s: Fraction = Fraction(0)  # When the first stream starts: a player's 0:00.
     end_tick: int | None = None  # When the video ends, if the container states it exactly.
+    may_jump: bool = False
 
 
 class TickRepair:
@@ -28,6 +31,7 @@ class TickRepair:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._step = max(1, round(1 / (clock.rates[0] * clock.time_base)))
+        self._longest_step = LONGEST_GAP_S / clock.time_base if clock.may_jump else math.inf
         self._offset = 0
         self._last: int | None = None
         self.repaired = False
@@ -38,9 +42,9 @@ class TickRepair:
             self.repaired = True
         elif self._last is None:
             tick = stated
-        elif (tick := stated + self._offset) > self._last:
-            self._step = tick - self._last
-        elif self._last - tick > 4 * self._step:  # The clock has started again.
+        elif 0 < (step := (tick := stated + self._offset) - self._last) <= self._longest_step:
+            self._step = step
+        elif step > 0 or -step > 4 * self._step:  # The clock has leapt, or started again.
             self._offset += self._last + self._step - tick
             tick, self.repaired = self._last + self._step, True
         else:

@@ -80,7 +80,9 @@ def _choices(stream: Stream, target: Format, retiming: Retiming) -> Iterator[Tra
     elif stream.type == "attachment":
         if target.attachments:
             yield copy
-    elif stream.type == "audio" and context:
+    elif stream.type == "audio" and not getattr(context, "sample_rate", 0):
+        reason = "it cannot be read"
+    elif stream.type == "audio":
         fits = target.audio is None or codec in target.audio
         raw = str(codec).startswith("pcm_")  # Its packets can be too long to cut a range by, and converting is free.
         if fits and retiming.stretch == 1 and not (raw and retiming.cuts):

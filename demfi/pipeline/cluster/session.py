@@ -22,7 +22,7 @@ _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
 }
 # Ray asks the cloud's metadata server about anything that looks like a TPU.
-_NO_TPU = {"TPU": 0}
+_NO_TPU = {"TPU": 0.0}
 _OBJECT_STORE_BYTES = 80 * 2**20  # Ray's least. Frames never pass through it.
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 

@@ -158,5 +158,5 @@ class Job:
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             cause, remedy = ("the disk is full", "free some space") if full else (error.strerror or error, "mend that")
             raise DemfiError(
-                f"cannot write {self.destination.name}: {cause}; {remedy} and run the same command to continue"
+                f"cannot finish {self.destination.name}: {cause}; {remedy} and run the same command to continue"
             ) from error

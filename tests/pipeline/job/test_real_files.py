@@ -30,9 +30,9 @@ def kinds(info):
 
 def first_frame(path, index):
     """As shown: deinterlaced, turned, and at its display aspect."""
-    size = "bwdif=0:deint=interlaced,scale=iw*sar:ih,scale=96:-1:flags=area+accurate_rnd"
+    size = "bwdif=0:deint=interlaced,format=rgb24,scale=iw*sar:ih,scale=96:-1:flags=area+accurate_rnd"
     return np.frombuffer(
-        ffmpeg("-i", path, f"-map 0:{index} -frames 1 -vf {size} -pix_fmt gray -f rawvideo -"), np.uint8
+        ffmpeg("-i", path, f"-map 0:{index} -frames 1 -vf {size} -pix_fmt rgb24 -f rawvideo -"), np.uint8
     ).astype(int)
 
 
@@ -48,12 +48,12 @@ def test_goes_to_mp4_and_mkv(media, tmp_path, name):
     audio_offset = "audio" in kinds(before) and packets(source, "a:0")[0][0] - float(main["start_time"])
     shown = first_frame(source, main["index"])
 
-    for suffix in ("mp4", "mkv"):
-        out = run(source, tmp_path / f"out.{suffix}", Hold(), encoder_options={"preset": "ultrafast"})
+    for suffix, factor in (("mp4", 2), ("mkv", 1)):
+        out = run(source, tmp_path / f"out.{suffix}", Hold(), factor=factor, encoder_options={"preset": "ultrafast"})
         after, written = probe(out), packets(out)
         made = after["streams"][0]
 
-        assert len(written) == 2 * frames
+        assert len(written) == factor * frames
         assert (np.diff([time for time, _ in written]) > 0).all()
         end = sum(written[-1]) if len(after["streams"]) > 1 else float(after["format"]["duration"])
         assert end - written[0][0] == pytest.approx(seconds, abs=0.03)

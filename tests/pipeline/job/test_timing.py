@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.pipeline.job.fakes import CrossFade, FourFrames, run
+from tests.pipeline.job.fakes import FourFrames, run
 from tests.video.clips import H264, LOSSLESS, decode, encode, ffmpeg, packets, pan, pattern, probe, sound, times, video
 
 
@@ -153,9 +153,29 @@ def test_slow_motion_stretches_the_audio(tmp_path, options, stretch):
     assert np.abs(np.fft.rfft(samples)).argmax() * 8000 / len(samples) == pytest.approx(700, abs=10)
 
 
-def test_joined_recordings_play_on(tmp_path):
-    part = flash_and_beep(tmp_path / "part.ts").read_bytes()
-    (tmp_path / "in.ts").write_bytes(part * 2)
-    out = run(tmp_path / "in.ts", tmp_path / "out.mkv", CrossFade())
+@pytest.mark.parametrize("second_starts_s", [0, 3600])
+def test_joined_recordings_play_on(tmp_path, second_starts_s):
+    part = flash_and_beep(tmp_path / "part.ts")
+    second = ffmpeg("-i", part, f"-c copy -output_ts_offset {second_starts_s} -f mpegts -")
+    (tmp_path / "in.ts").write_bytes(part.read_bytes() + second)
+    out = run(tmp_path / "in.ts", tmp_path / "out.mkv")
     assert len(times(out)) == 200
     assert np.argmax(np.abs(sound(out)[16000:]) > 0.2) / 8000 + 2 == pytest.approx(times(out)[150], abs=0.04)
+
+
+@pytest.mark.parametrize("codec", [H264, "-c:v mpeg2video -bf 2 -q:v 3"])
+def test_a_recording_that_begins_between_key_frames(tmp_path, codec):
+    whole = encode(tmp_path / "whole.ts", pan(0, 60, step=5), f"{codec} -g 15").read_bytes()
+    (tmp_path / "in.ts").write_bytes(whole[188 * (len(whole) // 188 // 3) :])
+    made = decode(run(tmp_path / "in.ts", tmp_path / "out.mkv", factor=1, lossless=True), "gray")
+    assert 29 <= len(made) < 45
+    assert np.abs(made - decode(tmp_path / "whole.ts", "gray")[-len(made) :]).mean(axis=1).max() < 2
+
+
+def test_a_clip_trimmed_by_an_edit_list(tmp_path):
+    ffmpeg("-ss 0.6 -i", flash_and_beep(tmp_path / "whole.mp4", audio="aac"), "-c copy", tmp_path / "in.mp4")
+    for suffix in ("mp4", "mkv"):
+        out = run(tmp_path / "in.mp4", tmp_path / f"out.{suffix}")
+        flash_s, beep_s = flash_and_beep_s(out)
+        assert (len(times(out)), beep_s) == (70, pytest.approx(flash_s, abs=1 / 50))
+        assert flash_s == pytest.approx(0.4, abs=0.08)
