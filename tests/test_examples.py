@@ -12,9 +12,11 @@ import pytest
 from PIL import Image
 
 import demfi
+from demfi.model.weights import save_weights
 from demfi.runtime.parity.card import card_frames
 from demfi.runtime.parity.measures import psnr
-from tests.conftest import ROOT
+from tests.bundles import random_net
+from tests.conftest import ROOT, TINY_PAPER
 
 
 def run(name, *arguments):
@@ -70,7 +72,8 @@ def test_fine_tune_to_engines(tmp_path):
     pytest.importorskip("tensorrt_rtx")
     (tmp_path / "clips").mkdir()
     write_clip(tmp_path / "clips/slow.mp4", 45, 240)
-    short = ["--set", "steps=2", "--set", "batch=1", "--set", "crop=64"]
+    short = ["--set", "steps=2", "--set", "batch=1", "--set", "crop=64", "--init", tmp_path / "tiny.safetensors"]
+    save_weights(random_net(TINY_PAPER), short[-1])  # Its engines build in a fraction of the built-in model's time.
     output = run("fine_tune.sh", tmp_path / "clips", tmp_path / "out", "64x32", *short)
     assert b"PASS" in output
     assert {"encode.engine", "synthesize.engine"} <= {file.name for file in (tmp_path / "out/bundle").iterdir()}

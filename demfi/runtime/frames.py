@@ -15,7 +15,7 @@ TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 
 
 def is_tensor(frame: object) -> bool:
-    return "torch" in sys.modules and isinstance(frame, sys.modules["torch"].Tensor)
+    return isinstance(frame, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def library(frame: Frame) -> ModuleType:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+import traceback
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
@@ -98,6 +99,7 @@ class Runner:
             except OutOfMemory as error:
                 self._stop()
                 self.plan.shrink(width, height, error)
+                _release(error)
 
     def _run_tiled(self, windows: Iterator[Window], grid: Grid) -> Generator[Sharp, None, None]:
         released = self.backend.settings.fac == "released"
@@ -127,3 +129,10 @@ def _feed(jobs: deque[_Job]) -> Iterator[Window]:
             return
         last = jobs[following]
         yield last.rest()
+
+
+def _release(error: BaseException | None) -> None:
+    """An error's traceback holds the failed run's tensors, which the next try needs the room of."""
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__

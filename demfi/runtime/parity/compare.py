@@ -1,7 +1,7 @@
 """Runs a backend beside a reference, and measures the differences. `report` judges them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -83,7 +83,7 @@ def compare(
         height, width = sample.frames[0].shape[:2]
         inputs = {"frames": pack(sample.frames, backend.max_size)}
         features = _compare_stage(comparison, backend, reference, "encode", inputs, sample.name)[1]
-        expected = []
+        expected: list[Arrays] = []
         for t in times:
             inputs = features | {"t": np.full((1, 1, 1, 1), t, np.float32)}
             inputs |= _compare_stage(comparison, backend, reference, "align", inputs, sample.name)[1]
@@ -139,8 +139,12 @@ def _compare_pictures(
     dtype: np.dtype,
     expected: Sequence[Mapping[str, np.ndarray]],
 ) -> None:
+    windows = [Window(frames=sample.frames, passes=passes, dtype=dtype)]
+    if backend.settings.fac == "released" and not passes[0].ends:
+        # Tiles have an `encode` of their own. Given the frame's own corner, it must give the same.
+        windows.append(replace(windows[0], reuse_corner=True))
     try:
-        results = list(backend.run([Window(frames=sample.frames, passes=passes, dtype=dtype)]))
+        results = list(backend.run(windows))[-len(passes) :]
     except NotFinite:
         results = None
     for index, one in enumerate(passes):

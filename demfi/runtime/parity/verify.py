@@ -61,7 +61,7 @@ class Verifier:
         level = min(
             decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))
             for actual, wanted in zip(sharp, expected, strict=True)
-            if actual is not None
+            if actual is not None and wanted is not None
         )
         self.checked += 1
         self.lowest_db = level if self.lowest_db is None else min(level, self.lowest_db)

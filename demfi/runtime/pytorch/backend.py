@@ -150,7 +150,7 @@ class TorchBackend:
         steps.run(("pictures", names, dtype), pictures, [*self._features, "t"])
         results = [steps.tensors[f"{name} {dtype}"][:height, :width].contiguous() for name in names]
         on_device = isinstance(window.frames[0], Tensor)
-        kept = [result.clone() for result in results] if on_device else []
+        kept: list[Frame] = [result.clone() for result in results] if on_device else []
         download = self._transfers.download([steps.tensors["finite"], *([] if on_device else results)])
 
         def finish() -> Sharp:

@@ -20,7 +20,7 @@ class RoundedConvolutions(TorchFunctionMode):
         if func is not torch.conv2d or not torch.is_autocast_enabled("cpu"):
             return func(*args, **kwargs or {})
         with torch.autocast("cpu", enabled=False):
-            rounded = (arg.half().float() if isinstance(arg, Tensor) else arg for arg in args)
+            rounded: list[Any] = [arg.half().float() if isinstance(arg, Tensor) else arg for arg in args]
             return func(*rounded, **kwargs or {}).half()
 
 

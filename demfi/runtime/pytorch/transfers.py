@@ -10,7 +10,7 @@ from demfi.runtime.backend import Frame
 
 
 def as_tensor(frame: Frame) -> Tensor:
-    return frame if isinstance(frame, Tensor) else torch.from_numpy(np.require(frame, requirements="CW"))
+    return frame if isinstance(frame, Tensor) else torch.from_numpy(np.require(frame, requirements=("C", "W")))
 
 
 class HostTransfers:
