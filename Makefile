@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test builtin
+.PHONY: demo test gpu-report builtin
 
 demo: .venv/.demo
 	$(BIN)/demfi demo
@@ -13,6 +13,9 @@ test: .venv/.dev
 	$(BIN)/mypy demfi
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+gpu-report: .venv/.dev
+	$(BIN)/demfi bench --report gpu-report.md --overwrite
 
 # After demfi/builtin/lite.safetensors or the lite network changes.
 builtin: .venv/.dev
