@@ -108,8 +108,10 @@ class Bundle:
                 stage: StageSpec(file=item["file"], inputs=specs(item["inputs"]), outputs=specs(item["outputs"]))
                 for stage, item in stages.items()
             },
+            files=dict(values["files"]),
+            engines=dict(values["engines"]),
+            tools=dict(values["tools"]),
             **{name: values[name] for name in ("boosts", "precision", "sampling", "weights_sha256")},
-            **{name: dict(values[name]) for name in ("files", "engines", "tools")},
         )
 
     def save(self) -> None:

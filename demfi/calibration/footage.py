@@ -71,7 +71,7 @@ def sample_footage(videos: Sequence[Path], folder: Path, *, count: int, patch: S
     random = np.random.default_rng(0)
     for number, video in enumerate(videos):
         starts = {start for owner, start in slots if owner == number}
-        frames = []
+        frames: list[np.ndarray] = []
         for index, frame in enumerate(itertools.islice(read_frames(video), max(starts, default=-4) + 4)):
             frames = [*frames[-3:], frame]
             for sample in slots[number, index - 3] if index - 3 in starts else ():

@@ -30,7 +30,8 @@ class Search:
 
     def sensitivities(self, layers: Sequence[str], samples: Sequence[Sample]) -> dict[str, float]:
         """The mean square error of the pictures when each layer alone is quantised."""
-        errors, logged = {}, -float("inf")
+        errors: dict[str, float] = {}
+        logged = -float("inf")
         for layer in layers:
             if time.monotonic() - logged > _LOG_EVERY_S:
                 logged = time.monotonic()

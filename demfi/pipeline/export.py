@@ -29,9 +29,11 @@ def export(
     """Only weights need PyTorch. The built-in model and other bundles are rewritten from their graphs."""
     size = padded_size(size) if size else None
     device = parse_device(device) if device else None
-    check_destination(out, overwrite=overwrite, extras=[SINGLE_FILE] if single_file else [])
+    engines = [path.name for path in out.glob("*.engine")] if engine else []
+    check_destination(out, overwrite=overwrite, extras=[*engines, SINGLE_FILE] if single_file else engines)
     if engine:
         load_library()
     source = ModelFiles(model, boosts=boosts).bundle
+    check_destination(out, overwrite=overwrite, extras=source.files)
     bundle = convert(source, out, size=size, precision=precision, sampling=sampling, single_file=single_file)
     return add_engines(bundle, device=device) if engine else bundle

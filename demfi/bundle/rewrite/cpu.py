@@ -50,7 +50,7 @@ def _clamped(build: Builder, image: str, stack: NodeProto) -> str:
 
 
 def _sample_in_strips(build: Builder, node: NodeProto, grid: str, strips: int) -> None:
-    """The kernel allocates a table for the whole grid at each call. For a large one, that takes longer than the work."""
+    """The kernel allocates a table for the whole grid at each call. For a large one, that outlasts the work."""
     op, image = build.op, node.input[0]
     if strips == 1:
         op("GridSample", image, grid, output=node.output[0])
