@@ -31,7 +31,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--size", type=parse_size, default="640x352")
     parser.add_argument("--frames", type=int, default=192)
-    parser.add_argument("--factor", type=int, default=8)
+    parser.add_argument("--factor", type=int, default=4)
     arguments = parser.parse_args()
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
