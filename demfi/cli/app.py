@@ -13,7 +13,6 @@ COMMANDS = ("demo", "run", "preview", "doctor", "export", "parity", "calibrate",
 # The extra that brings each optional package.
 EXTRAS = {
     "torch": "export",
-    "onnxscript": "export",
     "onnxruntime": "cpu",
     "tensorboard": "train",
     "matplotlib": "train",

@@ -5,14 +5,12 @@ from torch import Tensor, nn
 
 from demfi.bundle.settings import ModelSettings
 from demfi.model.blocks import AttentiveCorrelation, conv, residual_blocks
-from demfi.model.lite.filters import activity, box, enlarge, gradients, log_energy, luma, shrink, smooth, squash
+from demfi.model.lite.blur import BLUR_CUES, TAPS, blur_cues, read_path
+from demfi.model.lite.filters import activity, box, enlarge, luma, shrink, smooth, squash
 from demfi.model.lite.layers import Hourglass, MixingHead, down, up
 from demfi.model.lite.motion import FLOW_SCALE, MotionEstimator, side_by_side, swap_halves
-from demfi.model.ops import positions, sample
+from demfi.model.ops import warp
 from demfi.model.stages import Encoder, Features, Trace
-
-TAPS = (0.17, 0.36, 0.59, 0.82, 1.25)
-"""Each frame is read at these times, in frame intervals, before and after its own along every pixel's path."""
 
 DIFFERENCES = len(TAPS) + 4
 
@@ -32,28 +30,6 @@ class Surroundings(nn.Module):
         return x + up(self.mix(torch.cat([local, self.wide(mean.to(x.dtype))], dim=1)))
 
 
-def path_differences(centre: Tensor, neighbours: Tensor, flows: Tensor, ahead: Tensor, behind: Tensor) -> list[Tensor]:
-    """What a deblurring filter can be made of: each item is zero wherever the picture does not change.
-
-    Blur lies along each pixel's path, so its inverse is a filter along that path. The path is the parabola through
-    `behind`, the pixel and `ahead`. Undoing a box takes the slope at its two ends, so the items are the steps from
-    one pair of taps to the next. The neighbouring frames follow, aligned by `flows` and as they are.
-    """
-    velocity, bend = (ahead - behind) / 2, (ahead + behind) / 2
-    x, y = positions(torch.zeros_like(velocity))
-    differences, inner = [], 2 * centre
-    for time in TAPS:
-        reach, drift = time * velocity, time * time * bend
-        middle_x, middle_y = x + drift[:, :1], y + drift[:, 1:]
-        later = sample(centre, middle_x + reach[:, :1], middle_y + reach[:, 1:], "border")
-        earlier = sample(centre, middle_x - reach[:, :1], middle_y - reach[:, 1:], "border")
-        outer = later + earlier
-        differences.append(inner - outer)
-        inner = outer
-    aligned = sample(neighbours, *positions(flows), "border")
-    return differences + [frame - centre for frame in (*aligned.chunk(2), *neighbours.chunk(2))]
-
-
 class LiteEncoder(Encoder):
     """B0 and B1 go through the same layers as one batch, each looking at the other as its next frame."""
 
@@ -63,7 +39,7 @@ class LiteEncoder(Encoder):
         self.motion = MotionEstimator(channels=channels)
         self.stem = down(DIFFERENCES + 1, fine)
         self.reduce = down(fine, channels)
-        self.join = nn.Sequential(conv(2 * channels + DIFFERENCES + 7, channels), nn.ReLU())
+        self.join = nn.Sequential(conv(2 * channels + DIFFERENCES + BLUR_CUES + 1, channels), nn.ReLU())
         self.context = Hourglass(
             channels=channels, blocks=settings.extraction_blocks, inner=Surroundings(channels=2 * channels)
         )
@@ -91,14 +67,15 @@ class LiteEncoder(Encoder):
         real = change_behind / (change_behind + 1e-8)
         behind = real * behind - (1 - real) * ahead
         path = FLOW_SCALE * enlarge(torch.cat([ahead, behind], dim=1), FLOW_SCALE)
-        differences = path_differences(
-            centre, neighbours, FLOW_SCALE * enlarge(flows, FLOW_SCALE), path[:, :2], path[:, 2:]
-        )
+        steps, slopes = read_path(centre, path[:, :2], path[:, 2:])
+        aligned = warp(neighbours, FLOW_SCALE * enlarge(flows, FLOW_SCALE), "border")
+        # What a deblurring filter can be made of. Each is zero wherever the picture does not change.
+        differences = steps + [frame - centre for frame in (*aligned.chunk(2), *neighbours.chunk(2))]
 
         grey = luma(centre)
         signals = torch.cat([luma(difference) for difference in differences], dim=1)
         fine = self.stem(squash(16 * torch.cat([signals, grey - smooth(grey)], dim=1)))
-        cues = torch.cat([self.blur_cues(grey, signals, ahead, behind), real], dim=1)
+        cues = torch.cat([blur_cues(grey, signals, slopes, ahead, behind), real], dim=1)
         features = self.join(torch.cat([self.reduce(fine), motion_state, cues.to(fine.dtype)], dim=1))
         features = extracted = self.bolstering(self.context(features))
         if self.fac is not None:
@@ -126,19 +103,3 @@ class LiteEncoder(Encoder):
             "greys": shrink(torch.cat([luma(sharp0), luma(sharp1), *map(luma, frames.split(3, dim=1))], dim=1), 2),
             "active": torch.maximum(*active.chunk(2)),
         }
-
-    @staticmethod
-    def blur_cues(grey: Tensor, signals: Tensor, ahead: Tensor, behind: Tensor) -> Tensor:
-        """On the flow grid: the energy of each difference, of edges along and across the motion, and the speed."""
-        dx, dy = gradients(grey)
-        energy = shrink(torch.cat([dx * dx, dx * dy, dy * dy, signals * signals], dim=1), FLOW_SCALE)
-        xx, xy, yy = energy[:, :1], energy[:, 1:2], energy[:, 2:3]
-        velocity, bend = (ahead - behind) / 2, ahead + behind
-        u, v = velocity.split(1, dim=1)
-        speed = u * u + v * v + 1e-4
-        along = ((u * u * xx + 2 * u * v * xy + v * v * yy) / speed).clamp(min=0)
-        energies = log_energy(torch.cat([along, (xx + yy - along).clamp(min=0), energy[:, 3:]], dim=1))
-        curve = (bend * bend).sum(dim=1, keepdim=True) + 1e-4
-        lengths = 0.25 * torch.log(torch.cat([speed, curve], dim=1).clamp(max=100))
-        direction = torch.cat([u * u - v * v, 2 * u * v], dim=1) / speed
-        return torch.cat([energies, lengths, direction], dim=1)
