@@ -24,7 +24,7 @@ class Team:
         return value
 
     def average_gradients(self, net: nn.Module) -> None:
-        """One exchange in a fixed order. DistributedDataParallel regroups after its first step, so resumed runs differ."""
+        """In a fixed order: DistributedDataParallel regroups after its first step, so resumed runs would differ."""
         if self.size > 1:
             gradients = [parameter.grad for parameter in net.parameters() if parameter.grad is not None]
             joined = self.mean(torch.cat([gradient.flatten() for gradient in gradients]))
