@@ -15,7 +15,6 @@ Trace = dict[str, Tensor]
 `fac_weight0`, `fac_weight1`: the weight that FAC leaves on each frame's own features.
 `motion0`, `motion1`, ...: [ft0, ft1, occlusion logit] after refinement and after each boost, on the grid of `flows`.
 `estimate0`, ... (`lite`): every step's flows, as in `train.clips.Clip`, in pixels of its own grid.
-`hidden...` (`lite`): features whose size the loss may penalise.
 """
 
 

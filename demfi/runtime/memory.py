@@ -29,7 +29,7 @@ def bytes_per_pixel(settings: ModelSettings, info: BackendInfo) -> int:
     if settings.architecture == "paper":
         rate = 500 + settings.channels * (30 if half else 64)
     else:
-        rate = 900 + settings.channels * 4
+        rate = 1000 + settings.channels * 4
     if info.device == "cpu":
         return rate * 5 // 4  # Copies in the blocked layout of the CPU's convolutions.
     if info.backend == "onnxruntime":

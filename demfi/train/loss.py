@@ -15,16 +15,12 @@ ERROR_FLOOR = 1e-4
 def training_loss(results: list[Frames], trace: Trace, sample: Sample, settings: LossSettings) -> Tensor:
     """`results` holds Decoder I's frames, then each boost's."""
     measure = _l1 if settings.kind == "l1" else _log_error
-    *earlier, last = (measure(frames, sample.targets) for frames in results)
-    loss = last + settings.earlier * sum(earlier)
-    if settings.flow:
-        loss = loss + settings.flow * _flow_error(trace, sample.flows)
-    if settings.activations:
-        hidden = [value for name, value in trace.items() if name.startswith("hidden")]
-        loss = loss + settings.activations * sum(value.norm().float() ** 2 / value.numel() for value in hidden)
+    losses = [measure(frames, sample.targets) for frames in results]
     if settings.evenness:
-        loss = loss + settings.evenness * _unevenness(results[-1], sample.targets)
-    return loss
+        for boost in range(1, len(results)):
+            losses[boost] = losses[boost] + settings.evenness * _unevenness(results[boost], sample.targets)
+    loss = losses[-1] + settings.earlier * sum(losses[:-1])
+    return loss + settings.flow * _flow_error(trace, sample.flows) if settings.flow else loss
 
 
 def _l1(frames: Frames, targets: Tensor) -> Tensor:

@@ -42,7 +42,8 @@ class Monitor:
         """St's mean PSNR at the model's own number of boosts, or None without validation data."""
         if not self.validation:
             return None
-        scores, rows = [], []
+        scores = []
+        rows: list[Tensor] = []
         for sample in self.validation:
             restored = net(sample.frames[None].to(device), sample.t.to(device), net.settings.boosts)[-1].st[0].cpu()
             faded, truth = torch.lerp(sample.frames[3:6], sample.frames[6:9], sample.t), sample.targets[1]

@@ -40,17 +40,21 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
+def is_output_layer(name: str) -> bool:
+    return "head" in name or "gains" in name
+
+
 def make_optimizers(net: nn.Module, settings: OptimizerSettings) -> list[torch.optim.Optimizer]:
-    """With `muon`, biases and the narrow output layers stay with Adam."""
+    """With `muon`, biases and the narrow output layers stay with Adam, at a lower rate."""
     parameters = list(net.parameters())
     if settings.kind == "adam":
         return [torch.optim.AdamW(parameters, lr=settings.rate, weight_decay=settings.weight_decay)]
-    outputs = {id(parameter) for name, parameter in net.named_parameters() if "head" in name or "gains" in name}
+    outputs = {id(parameter) for name, parameter in net.named_parameters() if is_output_layer(name)}
     kernels = [parameter for parameter in parameters if parameter.dim() == 4 and id(parameter) not in outputs]
     others = [parameter for parameter in parameters if parameter.dim() != 4 or id(parameter) in outputs]
     return [
         ConvMuon(kernels, lr=settings.rate, weight_decay=settings.weight_decay),
-        torch.optim.AdamW(others, lr=settings.rate, weight_decay=0, fused=True),
+        torch.optim.AdamW([{"params": others, "scale": 0.4}], lr=settings.rate, weight_decay=0, fused=True),
     ]
 
 

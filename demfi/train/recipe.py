@@ -62,7 +62,7 @@ class LossSettings:
     kind: Literal["l1", "psnr"] = "l1"
     earlier: Amount = 1.0
     flow: Amount = 0.0
-    activations: Amount = 0.0
+    balance: Amount = 0.0
     evenness: Amount = 0.0
 
 

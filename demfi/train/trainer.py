@@ -1,6 +1,7 @@
 """The network, its optimizers, and one update."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from demfi.errors import DemfiError
 from demfi.model.network import DeMFI
 from demfi.model.stages import Trace
 from demfi.train.augment import Sample
+from demfi.train.balance import imbalances
 from demfi.train.loss import training_loss
 from demfi.train.optimizer import make_optimizers, rate_at
 from demfi.train.recipe import Recipe
@@ -36,9 +38,13 @@ class Trainer:
     def _loss(self, batch: Sample) -> Tensor:
         trace: Trace = {}
         half = torch.float16 if self.recipe.precision == "fp16" else torch.bfloat16
-        with torch.autocast(self.team.device.type, dtype=half, enabled=self.recipe.precision != "fp32"):
+        settings = self.recipe.loss
+        with (
+            torch.autocast(self.team.device.type, dtype=half, enabled=self.recipe.precision != "fp32"),
+            imbalances(self.net) if settings.balance else nullcontext([]) as penalties,
+        ):
             results = self.net(batch.frames, batch.t, trace=trace)
-        return training_loss(results, trace, batch, self.recipe.loss)
+        return training_loss(results, trace, batch, settings) + settings.balance * sum(penalties)
 
     def update(self, batch: Sample) -> float:
         """Returns the loss. An update that is not finite is skipped, and leaves the weights as they were."""
@@ -50,7 +56,7 @@ class Trainer:
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
             for group in optimizer.param_groups:
-                group["lr"] = rate_at(self.step, self.recipe.steps, settings)
+                group["lr"] = rate_at(self.step, self.recipe.steps, settings) * group.get("scale", 1)
         norm = torch.nn.utils.clip_grad_norm_(self.net.parameters(), settings.clip_norm or math.inf, foreach=True)
         value = float(self.team.mean(loss.detach().clone()))
         if math.isfinite(value) and norm.isfinite():

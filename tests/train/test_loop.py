@@ -69,7 +69,7 @@ def test_fine_tuning_the_authors_checkpoint_on_videos(cli, data, tmp_path):
     places = ["--init", checkpoint, "--data", data / "videos", "--out", tmp_path / "run"]
     result = cli("train", "fine-tune", *places, "--device=cpu", *(f"--set={setting}" for setting in settings))
     assert result.status == 0, result.err
-    tuned, start = load_weights(result.out.strip()), reference_net()
+    tuned, start = load_weights(tmp_path / "run" / "weights.safetensors"), reference_net()
     assert tuned.settings == start.settings
     assert largest_change(start, tuned) == pytest.approx(1e-5, rel=0.05), "Adam's first step is as long as its rate"
 

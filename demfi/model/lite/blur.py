@@ -24,7 +24,8 @@ def read_path(frame: Tensor, ahead: Tensor, behind: Tensor) -> tuple[list[Tensor
     """
     velocity, bend = (ahead - behind) / 2, (ahead + behind) / 2
     x, y = positions(torch.zeros_like(velocity))
-    steps, spans, inner = [], [], 2 * frame
+    spans: list[Tensor] = []
+    steps, inner = [], 2 * frame
     for time in TAPS:
         reach, drift = time * velocity, time * time * bend
         middle_x, middle_y = x + drift[:, :1], y + drift[:, 1:]

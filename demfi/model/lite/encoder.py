@@ -77,16 +77,15 @@ class LiteEncoder(Encoder):
         fine = self.stem(squash(16 * torch.cat([signals, grey - smooth(grey)], dim=1)))
         cues = torch.cat([blur_cues(grey, signals, slopes, ahead, behind), real], dim=1)
         features = self.join(torch.cat([self.reduce(fine), motion_state, cues.to(fine.dtype)], dim=1))
-        features = extracted = self.bolstering(self.context(features))
+        features = self.bolstering(self.context(features))
         if self.fac is not None:
-            bolstered, weight = self.fac(extracted, swap_halves(self.fac.key(extracted)), ahead)
+            bolstered, weight = self.fac(features, swap_halves(self.fac.key(features)), ahead)
             # Unlike the paper, half of the frame's own features always stay: a gate that shuts would never learn again.
-            features = (extracted + bolstered) * 0.5
+            features = (features + bolstered) * 0.5
             if trace is not None:
                 trace["fac_weight0"], trace["fac_weight1"] = weight.chunk(2)
         decoded = self.decoder(fine + up(self.widen(features)))
         if trace is not None:
-            trace.update(hidden_extracted=extracted, hidden_bolstered=features, hidden_decoded=decoded)
             for step, estimate in enumerate(estimates):
                 trace[f"estimate{step}"] = torch.cat(estimate.chunk(4), dim=1)
 

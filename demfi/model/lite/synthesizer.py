@@ -130,7 +130,7 @@ class LiteSynthesizer(Synthesizer):
             describe(motion),
             squash(torch.cat([flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
         ]
-        hidden = refined = self.refine(torch.cat(inputs, dim=1))
+        hidden = self.refine(torch.cat(inputs, dim=1))
         motions = [self.head(hidden, motion, t, active)]
 
         results = []
@@ -146,6 +146,5 @@ class LiteSynthesizer(Synthesizer):
             if every_boost or boost == boosts:
                 results.append(self.decoder(features, hidden, signals, motion, t))
         if trace is not None:
-            trace.update(hidden_refined=refined, hidden_boosted=hidden)
             trace.update({f"motion{boost}": motion for boost, motion in enumerate(motions)})
         return results

@@ -47,7 +47,9 @@ def damage(monkeypatch, op_type, change):
 
 def set_attribute(name, value):
     def change(node, _):
-        next(item for item in node.attribute if item.name == name).s = value
+        kept = [item for item in node.attribute if item.name != name]
+        del node.attribute[:]
+        node.attribute.extend([*kept, onnx.helper.make_attribute(name, value)])
 
     return change
 
