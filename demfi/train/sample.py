@@ -14,6 +14,9 @@ EXPOSURE = 7
 WIDTH, HEIGHT = 1280, 720
 """The drawing's own units. Frames of any size show the same view."""
 
+PAN = 22
+"""Of those units, from one blurry frame to the next."""
+
 
 @cache
 def _street() -> Image.Image:
@@ -56,7 +59,7 @@ def _bus() -> Image.Image:
 
 def sharp_frame(width: int, height: int, time: Fraction) -> np.ndarray:
     """The true RGB frame at `time`, counted in intervals between blurry frames."""
-    pan = float(time) * 22 % WIDTH
+    pan = float(time) * PAN % WIDTH
     frame = _street().resize((width, height), Image.Resampling.BICUBIC, (pan, 0, pan + WIDTH, HEIGHT))
     shift = 150 * np.sin(float(time) / 7 - 1) * width / WIDTH
     bus = _sized_bus(width, height).transform(
