@@ -1,6 +1,7 @@
-"""The machine's arithmetic peak: the best of several large matrix products. This module imports PyTorch."""
+"""The machine's arithmetic peak: the best of several large products. This module imports PyTorch."""
 
 import time
+import timeit
 
 import torch
 
@@ -13,9 +14,19 @@ def measure_peak(device: str, threads: int | None) -> dict[str, float]:
     """Multiply-adds a second, by precision. FP32 is without TF32, as the backends run it."""
     torch.set_num_threads(threads or host.cpu_count())
     if device == "cpu":
-        return {"fp32": _rate(device, torch.float32, 2048)}
+        return {"fp32": max(_rate(device, torch.float32, 2048), _cpu_convolution_rate())}
     with torch.cuda.device(device):
         return {"fp32": _rate(device, torch.float32, 8192), "fp16": _rate(device, torch.float16, 8192)}
+
+
+def _cpu_convolution_rate() -> float:
+    """On AMD processors, PyTorch's matrix product reaches only about half of what its convolution does."""
+    images, kernels = (
+        torch.randn(shape).contiguous(memory_format=torch.channels_last)
+        for shape in ((4, 128, 98, 98), (128, 128, 3, 3))
+    )
+    seconds = min(timeit.repeat(lambda: torch.conv2d(images, kernels), number=1, repeat=REPEATS))
+    return 4 * 96 * 96 * kernels.numel() / seconds
 
 
 def _rate(device: str, dtype: torch.dtype, side: int) -> float:
