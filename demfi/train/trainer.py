@@ -1,7 +1,7 @@
 """The network, its optimizers, and one update."""
 
 import math
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any
 
 import torch
@@ -39,10 +39,9 @@ class Trainer:
         trace: Trace = {}
         half = torch.float16 if self.recipe.precision == "fp16" else torch.bfloat16
         settings = self.recipe.loss
-        with (
-            torch.autocast(self.team.device.type, dtype=half, enabled=self.recipe.precision != "fp32"),
-            imbalances(self.net) if settings.balance else nullcontext([]) as penalties,
-        ):
+        with ExitStack() as stack:
+            stack.enter_context(torch.autocast(self.team.device.type, half, enabled=self.recipe.precision != "fp32"))
+            penalties = stack.enter_context(imbalances(self.net)) if settings.balance else []
             results = self.net(batch.frames, batch.t, trace=trace)
         return training_loss(results, trace, batch, settings) + settings.balance * sum(penalties)
 
