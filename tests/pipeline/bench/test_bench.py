@@ -148,6 +148,7 @@ def test_the_report_runs_the_gpu_tests_and_hides_private_paths(tmp_path, monkeyp
     source = "import pytest\n@pytest.mark.gpu\ndef test_on_gpu(): assert not __file__\ndef test_other(): assert False\n"
     (folder / "test_it.py").write_text(source)
     run = report._run
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
     monkeypatch.setattr(report, "CHECKOUT", tmp_path)
     monkeypatch.setattr(report, "describe", lambda results: f"a model in {Path.home() / 'private'}")
     monkeypatch.setattr(report, "_run", lambda name, *a, **k: run(name, *a, **k) if name == "pytest" else (0, "set-up"))

@@ -1,6 +1,7 @@
 """Restorers that cost nothing, for testing all that surrounds the network. As a program, it is `demfi` with one."""
 
 import os
+import signal
 import sys
 import time
 from collections import deque
@@ -101,5 +102,6 @@ if __name__ == "__main__":
     from demfi.cli.app import main
     from demfi.pipeline import models
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it as ignored.
     models.load = lambda **choice: Stalls()
     main()
