@@ -46,7 +46,7 @@ def test_the_paper_graphs_do_nothing_twice(tmp_path):
         tensors |= run_model(model, tensors)
         macs = sum(tensors[node.output[0]].size * math.prod(weights[node.input[1]][1:]) for node in layers)
         gmac[stage] = macs * 640 * 352 / 32**2 / 1e9
-    assert 400 < gmac["encode"] < 406.5
+    assert 400 < gmac["encode"] <= 406
     assert 800 < gmac["synthesize"] <= 810
 
 
