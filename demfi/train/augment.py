@@ -22,6 +22,7 @@ class Sample(NamedTuple):
     """(3, 3, S, S): S0, St and S1."""
     flows: Tensor
     """As in `Clip`. NaN where the motion is not known."""
+    exposure: Tensor
 
 
 def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation) -> Sample:
@@ -58,7 +59,11 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         outer, inner, flow = (0, 1, 2) if random.random() < 0.5 else (3, 2, 3)
         frames[outer], flows[flow] = frames[inner], 0
     return Sample(
-        frames.flatten(0, 1).contiguous(), torch.tensor(step / steps), targets.contiguous(), flows.flatten(0, 1)
+        frames=frames.flatten(0, 1).contiguous(),
+        t=torch.tensor(step / steps),
+        targets=targets.contiguous(),
+        flows=flows.flatten(0, 1),
+        exposure=torch.tensor(clip.exposure),
     )
 
 

@@ -1,5 +1,6 @@
 """What a source of training data gives."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +21,8 @@ class Clip:
     """(K + 1, 3, S, S): the frames at t = 0, 1/K, ... 1."""
     flows: Tensor | None = None
     """(8, S/4, S/4) in pixels of the frame, where the motion is known: f01, f10, B0 to B-1 and B1 to B2."""
+    exposure: float = math.nan
+    """In frame intervals, where it is known."""
 
 
 class Source(Protocol):

@@ -66,8 +66,8 @@ class Videos:
         self.stride = stride
         self.linear_light = linear_light
         self.prefer_motion = prefer_motion
-        self.exposures = [exposure_offsets(round(exposure * stride)) for exposure in exposures]
-        self.margin = max(int(offsets.max()) for offsets in self.exposures)
+        self.exposed_frames = [round(exposure * stride) for exposure in exposures]
+        self.margin = int(exposure_offsets(max(self.exposed_frames)).max())
         self.span = 3 * stride + 2 * self.margin + 1
 
         files = find_videos(path)
@@ -105,11 +105,13 @@ class Videos:
         else:
             corner = any_corner(stored, random, size)
         frames = crop(stored, corner, size)
-        offsets = self.exposures[random.integers(len(self.exposures))]
+        exposed = self.exposed_frames[random.integers(len(self.exposed_frames))]
+        offsets = exposure_offsets(exposed)
         linear_light = random.random() < self.linear_light
         return Clip(
             blurry=torch.stack([expose(frames[centre + offsets], linear_light=linear_light) for centre in centres]),
             sharp=frames[centres[1] : centres[2] + 1].contiguous(),
+            exposure=exposed / self.stride,
         )
 
 

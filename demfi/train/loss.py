@@ -20,7 +20,11 @@ def training_loss(results: list[Frames], trace: Trace, sample: Sample, settings:
         for boost in range(1, len(results)):
             losses[boost] = losses[boost] + settings.evenness * _unevenness(results[boost], sample.targets)
     loss = losses[-1] + settings.earlier * sum(losses[:-1])
-    return loss + settings.flow * _flow_error(trace, sample.flows) if settings.flow else loss
+    if settings.flow:
+        loss = loss + settings.flow * _flow_error(trace, sample.flows)
+    if settings.exposure:
+        loss = loss + settings.exposure * _exposure_error(trace["exposure"], sample.exposure)
+    return loss
 
 
 def _l1(frames: Frames, targets: Tensor) -> Tensor:
@@ -49,6 +53,11 @@ def _flow_error(trace: Trace, flows: Tensor) -> Tensor:
             distance = ((estimate - truth).unflatten(1, (-1, 2)).square().sum(dim=2) + 1e-4).sqrt()
             errors.append((torch.log(distance + 0.2) * known).mean())
     return (sum(errors) / len(errors) + errors[-1]) / 2
+
+
+def _exposure_error(estimate: Tensor, exposure: Tensor) -> Tensor:
+    exposure = exposure.reshape(-1, 1, 1, 1)
+    return ((estimate - exposure.nan_to_num()).abs() * exposure.isfinite()).mean()
 
 
 def _unevenness(frames: Frames, targets: Tensor) -> Tensor:

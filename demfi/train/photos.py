@@ -62,4 +62,5 @@ class Photos:
             blurry=torch.stack([expose(frames[part], linear_light=linear_light) for part in exposed.chunk(4)]),
             sharp=frames[sharp].round().to(torch.uint8),
             flows=torch.cat([scene.flow(0, 1), scene.flow(1, 0), scene.flow(0, -1), scene.flow(1, 2)]),
+            exposure=exposure,
         )

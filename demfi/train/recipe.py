@@ -62,6 +62,7 @@ class LossSettings:
     kind: Literal["l1", "psnr"] = "l1"
     earlier: Amount = 1.0
     flow: Amount = 0.0
+    exposure: Amount = 0.0
     balance: Amount = 0.0
     evenness: Amount = 0.0
 
@@ -88,6 +89,9 @@ class Recipe:
     def __post_init__(self) -> None:
         if self.crop % SIZE_MULTIPLE:
             raise DemfiError(f"crop is {self.crop}; use a multiple of {SIZE_MULTIPLE}")
+        for name, weight in (("flow", self.loss.flow), ("exposure", self.loss.exposure)):
+            if weight and self.model.architecture != "lite":
+                raise DemfiError(f"loss.{name} works only with the lite architecture; set it to 0")
         for name, sources in (("data", self.data), ("validation", self.validation)):
             if (sources or name == "data") and not any(source.share for source in sources):
                 raise DemfiError(f"the recipe needs a [[{name}]] table with a share above 0")

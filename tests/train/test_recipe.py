@@ -51,6 +51,8 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path, name):
         ("optimizer.rate=nan", r"optimizer\.rate"),
         ("augmentation.noise=2", "from 0 to 1"),
         ("crop=100", "multiple of 32"),
+        ("loss.flow=1", "loss.flow works only with the lite"),
+        ("loss.exposure=1", "loss.exposure works only with the lite"),
         ("data.4.path=x", "names no setting"),
         ("steps", "NAME=VALUE"),
     ],

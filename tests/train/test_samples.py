@@ -55,5 +55,22 @@ def test_the_published_loss_sums_the_decoders_mean_l1_on_pixels_from_minus_one_t
         for frames in results
         for index, frame in enumerate(frames)
     )
-    sample = Sample(frames=None, t=None, targets=targets, flows=None)
+    sample = Sample(frames=None, t=None, targets=targets, flows=None, exposure=None)
     assert float(training_loss(results, {}, sample, LossSettings())) == pytest.approx(float(expected), rel=1e-5)
+
+
+@pytest.mark.parametrize(("kind", "path", "expected"), [("photos", "photos", 0.6), ("videos", "videos", 0.5)])
+def test_a_sample_knows_the_exposure_that_it_was_really_given(data, kind, path, expected):
+    source = SourceSettings(kind=kind, path=path, exposures=(0.6,), stride=4)
+    samples = Samples(sources=[source], root=data, crop=32, augmentation=Augmentation(), seed=0)
+    assert float(samples[0].exposure) == pytest.approx(expected)
+
+
+def test_an_unknown_exposure_adds_no_loss():
+    targets, estimate = torch.rand(2, 3, 3, 8, 8), torch.ones(2, 2, 2, 2, requires_grad=True)
+    sample = Sample(frames=None, t=None, targets=targets, flows=None, exposure=torch.tensor([0.5, torch.nan]))
+    loss = training_loss([Frames(*targets.unbind(1))], {"exposure": estimate}, sample, LossSettings(exposure=2))
+    loss.backward()
+    assert loss.item() == pytest.approx(0.5)
+    assert (estimate.grad[0] > 0).all()
+    assert (estimate.grad[1] == 0).all()

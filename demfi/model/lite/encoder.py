@@ -30,6 +30,24 @@ class Surroundings(nn.Module):
         return x + up(self.mix(torch.cat([local, self.wide(mean.to(x.dtype))], dim=1)))
 
 
+class SecondLook(nn.Module):
+    """Corrects a deblurred draft from the draft's own path, where what is left of the blur and any ringing show."""
+
+    def __init__(self, *, channels: int, blocks: int) -> None:
+        super().__init__()
+        differences = 2 * len(TAPS) + 1
+        self.stem = down(differences, channels)
+        self.blocks = residual_blocks(channels, blocks)
+        self.head = MixingHead(channels=channels, differences=differences)
+
+    def forward(self, draft: Tensor, grey: Tensor, path: Tensor, hidden: Tensor, active: Tensor) -> Tensor:
+        draft_grey = luma(draft).detach()
+        steps, slopes = read_path(draft_grey, path[:, :2], path[:, 2:])
+        differences = [*steps, *slopes, draft_grey - grey]
+        hidden = self.blocks(hidden + self.stem(squash(16 * torch.cat(differences, dim=1))))
+        return draft + self.head(hidden, differences, active)
+
+
 class LiteEncoder(Encoder):
     """B0 and B1 go through the same layers as one batch, each looking at the other as its next frame."""
 
@@ -52,6 +70,8 @@ class LiteEncoder(Encoder):
         self.widen = conv(channels, fine)
         self.decoder = residual_blocks(fine, settings.residual_blocks)
         self.head = MixingHead(channels=fine, differences=DIFFERENCES)
+        self.second_look = SecondLook(channels=fine, blocks=settings.residual_blocks)
+        self.exposure_head = conv(channels, 1, 1)
 
     def forward(self, frames: Tensor, corner: Tensor | None = None, *, trace: Trace | None = None) -> Features:
         frames = frames.float().contiguous()
@@ -86,11 +106,14 @@ class LiteEncoder(Encoder):
                 trace["fac_weight0"], trace["fac_weight1"] = weight.chunk(2)
         decoded = self.decoder(fine + up(self.widen(features)))
         if trace is not None:
+            trace["exposure"] = 0.75 + 0.5 * side_by_side(self.exposure_head(features).float())
             for step, estimate in enumerate(estimates):
                 trace[f"estimate{step}"] = torch.cat(estimate.chunk(4), dim=1)
 
         active = enlarge(activity(change_ahead + change_behind), 2)
-        sharp = centre + self.head(decoded, differences, active)
+        draft = centre + self.head(decoded, differences, active)
+        del steps, slopes, aligned, differences, signals
+        sharp = self.second_look(draft, grey, path, decoded, active)
         (sharp0, sharp1), (features0, features1) = sharp.chunk(2), features.chunk(2)
         return {
             "flows": side_by_side(estimates[-1].chunk(2)[0]),

@@ -1,5 +1,7 @@
 """Layers that the small encoder and synthesizer share."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -34,11 +36,9 @@ class MixingHead(nn.Module):
 
     def forward(self, hidden: Tensor, differences: list[Tensor], active: Tensor) -> Tensor:
         """`active` (half size) is zero where nothing moves, and there the correction is zero too."""
-        correction = F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
         weights = enlarge((self.weights(hidden).float() * active).contiguous(), 2)
-        for weight, difference in zip(weights.split(1, dim=1), differences, strict=True):
-            correction = correction + weight * difference
-        return correction
+        terms = (weight * difference for weight, difference in zip(weights.split(1, dim=1), differences, strict=True))
+        return reduce(torch.add, terms) + F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
 
 
 class Hourglass(nn.Module):
