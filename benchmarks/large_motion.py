@@ -5,18 +5,18 @@ from fractions import Fraction
 import numpy as np
 
 import demfi
+from demfi.footage import street
 from demfi.runtime.parity.measures import psnr
-from demfi.train import sample
 
 SPEED_PX = 50
 EXPOSURE = [Fraction(step, 32) for step in range(-8, 9)]
 
 
 def gains(net, width, height):
-    pace = Fraction(SPEED_PX * sample.WIDTH, sample.PAN * width)
+    pace = Fraction(SPEED_PX * street.WIDTH, street.PAN * width)
 
     def truth(time):
-        return sample.sharp_frame(width, height, (time + 2) * pace) / np.float32(255)
+        return street.sharp_frame(width, height, (time + 2) * pace) / np.float32(255)
 
     blurry = [np.rint(255 * sum(truth(n + at) for at in EXPOSURE) / len(EXPOSURE)) / 255 for n in range(-1, 3)]
     s0, st, _ = net.window(blurry, t=0.5)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from demfi.errors import DemfiError, OutOfMemory
-    from demfi.pipeline.job.process import process
-    from demfi.pipeline.models import load
+    from demfi.job.process import process
+    from demfi.loading.load import load
     from demfi.runtime.restorer import Restorer
 else:
     # Imported on first use, so that `import demfi.anything` costs only what that module needs.
@@ -14,8 +14,8 @@ else:
         "DemfiError": "errors",
         "OutOfMemory": "errors",
         "Restorer": "runtime.restorer",
-        "load": "pipeline.models",
-        "process": "pipeline.job.process",
+        "load": "loading.load",
+        "process": "job.process",
     }
 
     def __getattr__(name: str) -> object:

@@ -7,9 +7,9 @@ import pytest
 
 import demfi
 from demfi.bundle.settings import PRESETS
+from demfi.footage import street
 from demfi.model.cost import count_cost
 from demfi.runtime.parity.measures import psnr
-from demfi.train import sample
 
 WIDTH, HEIGHT = 320, 184
 
@@ -21,7 +21,7 @@ def net():
 
 
 def truth(time):
-    return sample.sharp_frame(WIDTH, HEIGHT, Fraction(time)) / 255
+    return street.sharp_frame(WIDTH, HEIGHT, Fraction(time)) / 255
 
 
 def exposed(count):

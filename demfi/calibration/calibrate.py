@@ -18,9 +18,9 @@ from demfi.calibration.histogram import Method
 from demfi.calibration.layers import layer_nodes, protected_layers
 from demfi.calibration.lowering import Models, lower
 from demfi.calibration.ranges import record_ranges
-from demfi.calibration.report import CHART, REPORT, markdown
 from demfi.calibration.runner import Judge
 from demfi.calibration.search import Search
+from demfi.calibration.summary import CHART, REPORT, markdown
 from demfi.calibration.table import TABLE, Lower, Range, Table, layer_of, overflowing
 from demfi.errors import DemfiError
 from demfi.runtime.ort.library import load_library

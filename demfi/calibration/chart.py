@@ -6,7 +6,7 @@ import math
 from PIL import Image, ImageDraw, ImageFont
 
 from demfi.bundle.rewrite.half import LARGEST
-from demfi.calibration.report import rows
+from demfi.calibration.summary import rows
 from demfi.calibration.table import LEAST_HEADROOM, Table
 
 _COLOURS = {"int8": "#2a78d6", "fp8": "#2a78d6", "fp16": "#9aa0a6", "fp32": "#d9622b"}

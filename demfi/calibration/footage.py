@@ -26,7 +26,7 @@ _CELL_PX = 4
 _MOVING_SHARE, _MOVING_LEVELS = 0.002, 6
 
 
-class Window(NamedTuple):
+class Candidate(NamedTuple):
     """Four frames in a row. No two windows share a frame."""
 
     video: int
@@ -36,10 +36,10 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class Patch:
     """A patch of a window, and the time to run it at."""
 
-    window: Window
+    window: Candidate
     t: float
     path: Path
 
@@ -50,8 +50,8 @@ class Sample:
 class Footage(NamedTuple):
     """Each list is in order of motion."""
 
-    calibration: list[Sample]
-    held_out: list[Sample]
+    calibration: list[Patch]
+    held_out: list[Patch]
     """A third of the samples, from windows of their own."""
 
 
@@ -60,12 +60,12 @@ def sample_footage(videos: Sequence[Path], folder: Path, *, count: int, patch: S
     videos = list({video.resolve(): video for video in videos}.values())
     chosen = sorted(_spread(_moving_windows(videos), count), key=lambda window: window.motion)
     held_out = set(chosen[-2::-3])
-    slots: dict[tuple[int, int], list[Sample]] = defaultdict(list)
+    slots: dict[tuple[int, int], list[Patch]] = defaultdict(list)
     footage = Footage([], [])
     for index in range(count):
         window = chosen[index * len(chosen) // count]
         group = footage.held_out if window in held_out else footage.calibration
-        group.append(Sample(window, TIMES[len(group) % len(TIMES)], folder / f"{index}.npy"))
+        group.append(Patch(window, TIMES[len(group) % len(TIMES)], folder / f"{index}.npy"))
         slots[window.video, window.start].append(group[-1])
 
     random = np.random.default_rng(0)
@@ -103,7 +103,7 @@ def _scan(video: Path) -> tuple[list[int], list[tuple[float, bool]]]:
     return [0, *find_cuts(watched())], motions
 
 
-def _moving_windows(videos: Sequence[Path]) -> list[Window]:
+def _moving_windows(videos: Sequence[Path]) -> list[Candidate]:
     moving, total = [], 0
     for number, video in enumerate(videos):
         cuts, motions = _scan(video)
@@ -111,7 +111,7 @@ def _moving_windows(videos: Sequence[Path]) -> list[Window]:
             for start in range(first, min(end - 3, len(motions)), 4):
                 total += 1
                 if motions[start][1]:
-                    moving.append(Window(number, shot, start, motions[start][0]))
+                    moving.append(Candidate(number, shot, start, motions[start][0]))
     need = f"calibration needs {LEAST_WINDOWS} runs of 4 frames, each inside one shot"
     if total < LEAST_WINDOWS:
         raise DemfiError(f"too little footage: {need}, and there are {total}; give longer or more videos")
@@ -124,13 +124,13 @@ def _moving_windows(videos: Sequence[Path]) -> list[Window]:
     return moving
 
 
-def _spread(windows: list[Window], count: int) -> list[Window]:
+def _spread(windows: list[Candidate], count: int) -> list[Candidate]:
     """Up to `count` windows: as many from each shot as from any other, and within a shot from calm to fast."""
-    shots: dict[tuple[int, int], list[Window]] = defaultdict(list)
+    shots: dict[tuple[int, int], list[Candidate]] = defaultdict(list)
     for window in sorted(windows, key=lambda window: window.motion):
         shots[window.video, window.shot].append(window)
     groups = evenly(sorted(shots.values(), key=lambda shot: shot[len(shot) // 2].motion), count)
-    chosen: list[Window] = []
+    chosen: list[Candidate] = []
     for done, shot in enumerate(sorted(groups, key=len)):
         chosen += evenly(shot, (count - len(chosen)) // (len(groups) - done))
     return chosen

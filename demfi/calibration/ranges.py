@@ -11,7 +11,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from demfi.bundle.rewrite.edit import Builder
 from demfi.bundle.rewrite.half import FP32_OUTPUTS, data_inputs, half_nodes, is_layer
 from demfi.bundle.tensors import STAGES
-from demfi.calibration.footage import Sample
+from demfi.calibration.footage import Patch
 from demfi.calibration.histogram import Histogram, Method, Quantised
 from demfi.calibration.layers import layer_nodes
 from demfi.calibration.lowering import Models, copied
@@ -23,7 +23,7 @@ _STRIDE = 7
 """Histograms count one value in this many. No side or channel count is a multiple of it."""
 
 
-def record_ranges(models: Models, samples: Sequence[Sample]) -> dict[str, Range]:
+def record_ranges(models: Models, samples: Sequence[Patch]) -> dict[str, Range]:
     """By node name. Memory is one histogram for each convolution, however many samples there are."""
     nodes: list[tuple[NodeProto, list[str]]] = []
     half_features: set[str] = set()

@@ -10,7 +10,7 @@ from demfi.bundle.rewrite.cpu import tune_for_cpu
 from demfi.bundle.rewrite.edit import declared
 from demfi.bundle.rewrite.interface import PICTURES
 from demfi.bundle.tensors import STAGES, Stage
-from demfi.calibration.footage import Sample
+from demfi.calibration.footage import Patch
 from demfi.calibration.lowering import Models, copied
 from demfi.runtime.host import cpu_count
 from demfi.runtime.ort.session import Session
@@ -42,7 +42,7 @@ class Judge:
     def __init__(self, models: Models) -> None:
         self._reference = {stage: StageRunner(stage, models[stage]) for stage in STAGES}
 
-    def errors(self, changed: Models, samples: Sequence[Sample], *, precision: str = "fp32") -> list[float]:
+    def errors(self, changed: Models, samples: Sequence[Patch], *, precision: str = "fp32") -> list[float]:
         """Each sample's mean square error, in its worst picture, when `changed` replaces those stages."""
         runners = self._reference | {
             stage: StageRunner(stage, model, precision=precision) for stage, model in changed.items()
@@ -58,7 +58,7 @@ class Judge:
                 results.append(max(map(mean_square, wrong)))
         return results
 
-    def _recorded(self, sample: Sample) -> np.lib.npyio.NpzFile:
+    def _recorded(self, sample: Patch) -> np.lib.npyio.NpzFile:
         path = sample.path.with_suffix(".fp32.npz")
         if not path.exists():
             tensors = sample.inputs()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from demfi.bundle.tensors import Stage
-from demfi.calibration.footage import Sample
+from demfi.calibration.footage import Patch
 from demfi.calibration.histogram import Method, Quantised
 from demfi.calibration.lowering import Models, copied, lower, quantise
 from demfi.calibration.runner import Judge
@@ -28,7 +28,7 @@ class Search:
     precision: Quantised
     method: Method
 
-    def sensitivities(self, layers: Sequence[str], samples: Sequence[Sample]) -> dict[str, float]:
+    def sensitivities(self, layers: Sequence[str], samples: Sequence[Patch]) -> dict[str, float]:
         """The mean square error of the pictures when each layer alone is quantised."""
         errors: dict[str, float] = {}
         logged = -float("inf")
@@ -50,14 +50,14 @@ class Search:
                 macs[layer_of(name)] += seen.macs_per_pixel
         return sorted(sensitivities, key=lambda layer: sensitivities[layer] / macs[layer])
 
-    def errors(self, layers: Sequence[str], samples: Sequence[Sample]) -> list[float]:
+    def errors(self, layers: Sequence[str], samples: Sequence[Patch]) -> list[float]:
         """Of the graphs as they would be written, with these layers quantised and the rest in FP16."""
         limits = limits_of(self.ranges, layers, self.precision, self.method)
         lowered = lower(self.models, self.precision, limits, overflowing(self.ranges))
         return self.judge.errors(lowered, samples, precision=self.precision)
 
     def most_within(
-        self, layers: Sequence[str], samples: Sequence[Sample], min_psnr_db: float
+        self, layers: Sequence[str], samples: Sequence[Patch], min_psnr_db: float
     ) -> tuple[list[str], list[float]]:
         """The longest run from the start of `layers` that meets the budget, and its errors.
 

@@ -50,11 +50,11 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the --report file if it exists.")] = False,
 ) -> None:
     """Measure speed, memory and accuracy. Exits 1 if a measurement or a GPU test fails."""
-    from demfi.pipeline.bench.plan import Wishes
-    from demfi.pipeline.bench.report import write_report
-    from demfi.pipeline.bench.suite import bench
-    from demfi.pipeline.bench.table import describe
-    from demfi.pipeline.bench.trial import Effort
+    from demfi.bench.gpu_report import write_report
+    from demfi.bench.plan import BenchOptions
+    from demfi.bench.suite import bench
+    from demfi.bench.table import describe
+    from demfi.bench.trial import Effort
 
     if report and (report.suffix.lower() != ".md" or report.is_dir()):
         raise DemfiError(f"--report is {report}; give a file name that ends in .md")
@@ -63,11 +63,11 @@ def command(
     if report and not report.parent.is_dir():
         raise DemfiError(f"there is no folder {report.parent}; create it, or choose another --report")
     results = bench(
-        Wishes(
+        BenchOptions(
             presets=tuple(presets or ()),
             models=tuple(models or ()),
             sizes=tuple(map(options.parse_size, sizes or ())),
-            factors=tuple(factors or Wishes.factors),
+            factors=tuple(factors or BenchOptions.factors),
             backends=tuple(backends or ()),
             precisions=tuple(precisions or ()),
             device=device,

@@ -36,8 +36,8 @@ def command(
 ) -> None:
     """Lower a model to FP16, INT8 or FP8 within a quality budget, measured on your footage. Needs no GPU."""
     from demfi.calibration.calibrate import calibrate
-    from demfi.calibration.report import CHART, REPORT, summary
-    from demfi.pipeline.model_files import ModelFiles
+    from demfi.calibration.summary import CHART, REPORT, summary
+    from demfi.loading.model_files import ModelFiles
 
     frame_size = options.parse_size(size) if size else None
     bundle, result = calibrate(

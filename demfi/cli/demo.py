@@ -19,8 +19,8 @@ def command(
     precision: Precision = None,
 ) -> None:
     """Restore a built-in sample, and write a before/after video."""
-    from demfi.pipeline.demo import FACTOR, HEIGHT, WIDTH, run_demo
-    from demfi.pipeline.models import load
+    from demfi.demo import FACTOR, HEIGHT, WIDTH, run_demo
+    from demfi.loading.load import load
 
     if out.exists() and out != DEFAULT_OUT and not overwrite:
         raise DemfiError(f"{out} exists; choose another name, or add --overwrite")

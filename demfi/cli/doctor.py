@@ -14,7 +14,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
 ) -> None:
     """Show what is installed, what would be used, and what to install. Exits 1 when nothing can run."""
-    from demfi.pipeline.doctor import diagnose
+    from demfi.doctor import diagnose
 
     found = diagnose(model)
     lines = [

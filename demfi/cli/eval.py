@@ -51,11 +51,11 @@ def command(
     max_memory: MaxMemory = None,
 ) -> None:
     """Score a model against sharp footage by the paper's protocol, beside a cross-fade."""
+    from demfi.evaluation.protocol import METRICS, choose_factors, evaluate
+    from demfi.evaluation.scenes import find_scenes
+    from demfi.evaluation.scores import FORMAT_VERSION, summarise, table
     from demfi.files import atomic_path
-    from demfi.pipeline.models import load
-    from demfi.train.evaluation.protocol import METRICS, choose_factors, evaluate
-    from demfi.train.evaluation.report import FORMAT_VERSION, summarise, table
-    from demfi.train.evaluation.scenes import find_scenes
+    from demfi.loading.load import load
 
     given = {"start": start, "count": count, "long_side": long_side, "stride": stride, "exposure": exposure}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -81,7 +81,7 @@ def command(
         with atomic_path(out / "scores.json") as scratch:
             scratch.write_text(text + "\n")
         if importlib.util.find_spec("matplotlib"):
-            from demfi.train.evaluation.plot import save_plot
+            from demfi.evaluation.plot import save_plot
 
             save_plot(summary, out / "scores.png")
         else:

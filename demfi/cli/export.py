@@ -35,7 +35,7 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a bundle that is already in DIR.")] = False,
 ) -> None:
     """Write a model as a bundle of ONNX graphs, and TensorRT engines if asked."""
-    from demfi.pipeline.export import export
+    from demfi.deploy.export import export
 
     bundle = export(
         model,

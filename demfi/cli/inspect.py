@@ -22,10 +22,10 @@ def command(
 ) -> None:
     """Draw one window's flows, occlusion, FAC weights and each boost's result."""
     from demfi.files import atomic_path
+    from demfi.footage.sampling import shrink, shrunk_size
+    from demfi.loading.model_files import BUILTIN_WEIGHTS
     from demfi.model.weights import load_weights
-    from demfi.pipeline.model_files import BUILTIN_WEIGHTS
     from demfi.train.inspection import draw_sheet, inspect_window
-    from demfi.train.sampling import shrink, shrunk_size
     from demfi.video.reader import read_frames
 
     if not 0 < t < 1:

@@ -10,7 +10,7 @@ from demfi.cli import options
 from demfi.errors import DemfiError
 
 if TYPE_CHECKING:
-    from demfi.runtime.parity.report import Report
+    from demfi.runtime.parity.verdict import Verdict
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Compare a backend and precision with PyTorch FP32. Exits 1 when out of tolerance."""
-    from demfi.pipeline.parity import TIMES, parity
+    from demfi.deploy.parity import TIMES, parity
     from demfi.runtime.parity.picture import save_error_image
 
     if image and image.suffix.lower() != ".png":
@@ -72,7 +72,7 @@ def command(
     raise typer.Exit(0 if report.passed else 1)
 
 
-def describe(report: "Report") -> str:
+def describe(report: "Verdict") -> str:
     from demfi.runtime.parity.measures import Spread
 
     def row(stage: str, name: str, error: Spread) -> str:

@@ -44,7 +44,7 @@ def command(
     """Render a few seconds from the middle of a video, before and after side by side."""
     with interruptible("no preview was written"):
         from demfi.cli.progress import Display
-        from demfi.pipeline.job.preview import preview
+        from demfi.job.preview import preview
 
         out = out or f"{'piped' if source == '-' else Path(source).resolve().stem}.preview.mp4"
         with Display() as display:

@@ -6,7 +6,7 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING, Self
 
-from demfi.pipeline.job.progress import Status
+from demfi.job.progress import Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -72,12 +72,12 @@ def command(
     """Deblur a video and raise its frame rate. If it is stopped, the same command continues it."""
     with interruptible("finished segments are kept, and the same command continues from them"):
         from demfi.cli.progress import Display
-        from demfi.pipeline.job.batch import pair_outputs, run_all
-        from demfi.pipeline.job.dry_run import describe
-        from demfi.pipeline.job.job import Job
-        from demfi.pipeline.job.options import Options
-        from demfi.pipeline.job.process import open_executor
-        from demfi.pipeline.job.worker import Worker
+        from demfi.job.batch import pair_outputs, run_all
+        from demfi.job.dry_run import describe
+        from demfi.job.job import Job
+        from demfi.job.options import Options
+        from demfi.job.process import open_executor
+        from demfi.job.worker import Worker
 
         options = Options.parse(
             {

@@ -19,8 +19,8 @@ def command(
     workers: Annotated[int, typer.Option(min=0, help="Processes that load data beside the training.")] = 0,
 ) -> None:
     """Train or fine-tune a model from a recipe."""
+    from demfi.loading.model_files import BUILTIN_WEIGHTS
     from demfi.model.weights import load_weights
-    from demfi.pipeline.model_files import BUILTIN_WEIGHTS
     from demfi.train.loop import train
     from demfi.train.recipe import read_recipe
 

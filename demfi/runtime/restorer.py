@@ -15,7 +15,7 @@ from demfi.runtime.frames import FrameKind, copy
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.verify import Verifier
 from demfi.runtime.runner import Runner
-from demfi.runtime.schedule import Pick, plan_shot
+from demfi.runtime.windows import Pick, plan_shot
 
 if TYPE_CHECKING:
     from torch import Tensor

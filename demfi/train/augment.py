@@ -12,7 +12,7 @@ from demfi.train.clips import Clip
 from demfi.train.recipe import Augmentation
 
 
-class Sample(NamedTuple):
+class TrainingSample(NamedTuple):
     """Pictures are float RGB in [0, 1]. A batch has one more leading axis."""
 
     frames: Tensor
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     exposure: Tensor
 
 
-def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation) -> Sample:
+def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation) -> TrainingSample:
     steps, size = len(clip.sharp) - 1, clip.sharp.shape[-1]
     step = int(random.integers(1, steps))
     pictures = torch.cat([clip.blurry, clip.sharp[[0, step, steps]]]) / 255
@@ -58,7 +58,7 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
     if random.random() < settings.shot_ends:
         outer, inner, flow = (0, 1, 2) if random.random() < 0.5 else (3, 2, 3)
         frames[outer], flows[flow] = frames[inner], 0
-    return Sample(
+    return TrainingSample(
         frames=frames.flatten(0, 1).contiguous(),
         t=torch.tensor(step / steps),
         targets=targets.contiguous(),

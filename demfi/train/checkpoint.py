@@ -9,7 +9,7 @@ import torch
 
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
-from demfi.train.recipe import Recipe
+from demfi.train.recipe import TrainingRecipe
 
 FORMAT = "demfi-training"
 FORMAT_VERSION = 1
@@ -18,13 +18,13 @@ FREE_SETTINGS = ("steps", "log_every", "save_every")
 """These may change when a run is resumed."""
 
 
-def save_checkpoint(path: Path, recipe: Recipe, state: dict[str, Any]) -> None:
+def save_checkpoint(path: Path, recipe: TrainingRecipe, state: dict[str, Any]) -> None:
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "recipe": dataclasses.asdict(recipe)}
     with atomic_path(path) as scratch:
         torch.save(header | state, scratch)
 
 
-def load_checkpoint(path: Path, recipe: Recipe) -> dict[str, Any]:
+def load_checkpoint(path: Path, recipe: TrainingRecipe) -> dict[str, Any]:
     """The state that `save_checkpoint` was given, provided that it was for the same recipe."""
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)

@@ -25,6 +25,6 @@ class Clip:
     """In frame intervals, where it is known."""
 
 
-class Source(Protocol):
+class ClipSource(Protocol):
     def clip(self, index: int, random: np.random.Generator, size: int) -> Clip:
         """The source's `index`th clip. All chance comes from `random`, so that a resumed run sees the same data."""

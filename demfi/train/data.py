@@ -7,13 +7,13 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from demfi.errors import DemfiError
-from demfi.train.augment import Sample, make_sample
-from demfi.train.clips import Clip, Source
+from demfi.train.augment import TrainingSample, make_sample
+from demfi.train.clips import Clip, ClipSource
 from demfi.train.photos import Photos
 from demfi.train.recipe import Augmentation, SourceSettings
 
 
-def open_source(settings: SourceSettings, root: Path) -> Source:
+def open_source(settings: SourceSettings, root: Path) -> ClipSource:
     path = root / Path(settings.path).expanduser()
     if not path.exists():
         raise DemfiError(f"{path} does not exist; point --data at the folder that holds the recipe's {settings.kind}")
@@ -35,7 +35,7 @@ def open_source(settings: SourceSettings, root: Path) -> Source:
     )
 
 
-class Samples(Dataset[Sample]):
+class Samples(Dataset[TrainingSample]):
     def __init__(
         self, *, sources: Sequence[SourceSettings], root: Path, crop: int, augmentation: Augmentation, seed: int
     ) -> None:
@@ -48,7 +48,7 @@ class Samples(Dataset[Sample]):
         self.seed = seed
         self.pooled: dict[tuple[int, int], Clip] = {}
 
-    def __getitem__(self, index: int) -> Sample:
+    def __getitem__(self, index: int) -> TrainingSample:
         random = np.random.default_rng([self.seed, len(self.sources), index, 1])
         source = int(random.choice(len(self.sources), p=self.shares))
         if pool := self.settings[source].pool:

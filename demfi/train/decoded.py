@@ -14,7 +14,7 @@ from filelock import FileLock
 
 from demfi.errors import DemfiError
 from demfi.files import atomic_path, cache_dir, sha256_file
-from demfi.train.sampling import shrink, shrunk_size
+from demfi.footage.sampling import shrink, shrunk_size
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from demfi.errors import DemfiError
-from demfi.train.blur import expose
+from demfi.footage.blur import expose
+from demfi.footage.sampling import exposure_offsets, find_videos
+from demfi.footage.scene_folders import read_images, read_scenes
 from demfi.train.clips import Clip
 from demfi.train.decoded import DecodedVideo, change, decode_once
-from demfi.train.sampling import exposure_offsets, find_videos
-from demfi.train.scene_folders import read_images, read_scenes
 
 log = logging.getLogger(__name__)
 

@@ -15,19 +15,19 @@ from torch.utils.data import DataLoader
 from demfi.errors import DemfiError
 from demfi.model.network import DeMFI
 from demfi.model.weights import save_weights, weights_hash
-from demfi.train.augment import Sample
+from demfi.train.augment import TrainingSample
 from demfi.train.checkpoint import load_checkpoint, save_checkpoint
 from demfi.train.data import Samples
+from demfi.train.distributed import Ranks, join_team
 from demfi.train.monitor import Monitor
-from demfi.train.recipe import Augmentation, Recipe
-from demfi.train.team import Team, join_team
+from demfi.train.recipe import Augmentation, TrainingRecipe
 from demfi.train.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Recipe,
+    recipe: TrainingRecipe,
     *,
     data: Path,
     out: Path,
@@ -40,10 +40,10 @@ def train(
     torch.set_flush_denormal(True)  # Where nothing moves the gradients underflow, which slows a CPU badly.
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
     checkpoint, weights = out / "checkpoint.pt", out / "weights.safetensors"
-    with join_team(device) as team, ExitStack() as stack:
-        if recipe.batch % team.size:
-            raise DemfiError(f"batch {recipe.batch} does not divide among {team.size} processes; use --set batch=N")
-        trainer = Trainer(net=_starting_net(recipe, init), recipe=recipe, team=team)
+    with join_team(device) as ranks, ExitStack() as stack:
+        if recipe.batch % ranks.size:
+            raise DemfiError(f"batch {recipe.batch} does not divide among {ranks.size} processes; use --set batch=N")
+        trainer = Trainer(net=_starting_net(recipe, init), recipe=recipe, ranks=ranks)
         best, origin = -math.inf, None if init is None else weights_hash(init)
         if checkpoint.exists():
             state = load_checkpoint(checkpoint, recipe)
@@ -55,9 +55,9 @@ def train(
             log.info("resuming at step %d", trainer.step)
         elif weights.exists():
             raise DemfiError(f"{weights} exists without its checkpoint and would be lost; use another --out")
-        batches = _batches(recipe, data, team, trainer.step, workers)
+        batches = _batches(recipe, data, ranks, trainer.step, workers)
         monitor = None
-        if team.rank == 0:
+        if ranks.rank == 0:
             validation = _validation_samples(recipe, data)
             try:
                 stack.enter_context(FileLock(out / ".lock", timeout=0))
@@ -69,17 +69,17 @@ def train(
         losses = []
         for batch in batches:
             losses.append(trainer.update(batch))
-            stop = team.anyone(time.monotonic() >= deadline) or trainer.step == recipe.steps
+            stop = ranks.anyone(time.monotonic() >= deadline) or trainer.step == recipe.steps
             if stop or trainer.step % recipe.log_every == 0:
                 if monitor:
                     monitor.progress(trainer.step, statistics.fmean(losses), trainer.rate)
                 losses = []
             if stop or trainer.step % recipe.save_every == 0:
-                sound = not team.anyone(not trainer.is_sound(batch))
+                sound = not ranks.anyone(not trainer.is_sound(batch))
                 if stop and not sound:
                     raise trainer.divergence()
                 if monitor and sound:
-                    score = monitor.validate(trainer.step, trainer.net, team.device)
+                    score = monitor.validate(trainer.step, trainer.net, ranks.device)
                     if score is not None and score > best:
                         best = score
                         save_weights(trainer.net, out / "best.safetensors")
@@ -97,7 +97,7 @@ def train(
     return weights
 
 
-def _starting_net(recipe: Recipe, init: DeMFI | None) -> DeMFI:
+def _starting_net(recipe: TrainingRecipe, init: DeMFI | None) -> DeMFI:
     """Layers that `init` lacks, such as a baseline's booster, start afresh."""
     torch.manual_seed(recipe.seed)
     net = DeMFI(recipe.model)
@@ -111,24 +111,26 @@ def _starting_net(recipe: Recipe, init: DeMFI | None) -> DeMFI:
     return net
 
 
-def _batches(recipe: Recipe, root: Path, team: Team, first_step: int, workers: int) -> Iterator[Sample]:
-    """This process's part of each batch: a team sees the same samples as a single process would."""
+def _batches(
+    recipe: TrainingRecipe, root: Path, ranks: Ranks, first_step: int, workers: int
+) -> Iterator[TrainingSample]:
+    """This process's part of each batch: all ranks together see the same samples as a single process would."""
     samples = Samples(
         sources=recipe.data, root=root, crop=recipe.crop, augmentation=recipe.augmentation, seed=recipe.seed
     )
-    numbers = range(first_step * recipe.batch + team.rank, recipe.steps * recipe.batch, team.size)
+    numbers = range(first_step * recipe.batch + ranks.rank, recipe.steps * recipe.batch, ranks.size)
     return iter(
         DataLoader(
             samples,
-            batch_size=recipe.batch // team.size,
+            batch_size=recipe.batch // ranks.size,
             sampler=numbers,
             num_workers=workers,
-            pin_memory=team.device.type == "cuda",
+            pin_memory=ranks.device.type == "cuda",
         )
     )
 
 
-def _validation_samples(recipe: Recipe, root: Path) -> list[Sample]:
+def _validation_samples(recipe: TrainingRecipe, root: Path) -> list[TrainingSample]:
     if not recipe.validation:
         return []
     samples = Samples(

@@ -5,14 +5,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from demfi.model.stages import Frames, Trace
-from demfi.train.augment import Sample
+from demfi.train.augment import TrainingSample
 from demfi.train.recipe import LossSettings
 
 ERROR_FLOOR = 1e-4
 """40 dB. The `psnr` loss cares little for anything better."""
 
 
-def training_loss(results: list[Frames], trace: Trace, sample: Sample, settings: LossSettings) -> Tensor:
+def training_loss(results: list[Frames], trace: Trace, sample: TrainingSample, settings: LossSettings) -> Tensor:
     """`results` holds Decoder I's frames, then each boost's."""
     measure = _l1 if settings.kind == "l1" else _log_error
     losses = [measure(frames, sample.targets) for frames in results]

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from demfi.model.network import DeMFI
-from demfi.train.augment import Sample
+from demfi.train.augment import TrainingSample
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def _psnr(picture: Tensor, truth: Tensor) -> float:
 
 
 class Monitor:
-    def __init__(self, *, folder: Path, first_step: int, steps: int, validation: list[Sample]) -> None:
+    def __init__(self, *, folder: Path, first_step: int, steps: int, validation: list[TrainingSample]) -> None:
         # Hides the points that a killed run wrote after its last checkpoint.
         self.writer = SummaryWriter(folder, purge_step=first_step + 1)
         self.steps = steps

@@ -9,10 +9,10 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from demfi.errors import DemfiError
-from demfi.train.blur import expose
+from demfi.footage.blur import expose
+from demfi.footage.sampling import visible_files
 from demfi.train.clips import STRIDE, Clip
-from demfi.train.sampling import visible_files
-from demfi.train.scenes import Scene
+from demfi.train.scenes import RenderedScene
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
 LONGEST_SIDE = 1600
@@ -50,7 +50,7 @@ class Photos:
         def pick_photo() -> Tensor:
             return read_photo(self.files[random.integers(len(self.files))])
 
-        scene = Scene(random, pick_photo, size=size, max_speed=self.max_speed)
+        scene = RenderedScene(random, pick_photo, size=size, max_speed=self.max_speed)
         exposure = float(random.choice(self.exposures))
         linear_light = random.random() < self.linear_light
         offsets = (torch.arange(SAMPLES) - SAMPLES // 2) * exposure / SAMPLES

@@ -68,7 +68,7 @@ class LossSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class TrainingRecipe:
     """docs/training.md describes each setting."""
 
     model: ModelSettings
@@ -99,7 +99,7 @@ class Recipe:
                 raise DemfiError(f"{name}.exposures is empty; give at least one, such as [1.375]")
 
 
-def read_recipe(name: str | Path, overrides: Sequence[str] = (), model: ModelSettings | None = None) -> Recipe:
+def read_recipe(name: str | Path, overrides: Sequence[str] = (), model: ModelSettings | None = None) -> TrainingRecipe:
     """Read a built-in recipe or a file, then apply `overrides` such as "optimizer.rate=1e-5".
 
     `model` is what the starting weights were made with; it takes the place of the recipe's preset.
@@ -120,7 +120,7 @@ def read_recipe(name: str | Path, overrides: Sequence[str] = (), model: ModelSet
         if type(table.get("train_boosts")) is int:
             table.setdefault("boosts", min(start.boosts, table["train_boosts"]))
         values["model"] = start.to_dict() | table
-    recipe: Recipe = _convert(Recipe, values, "")
+    recipe: TrainingRecipe = _convert(TrainingRecipe, values, "")
     return recipe
 
 

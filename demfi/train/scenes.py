@@ -132,7 +132,7 @@ def outline(random: np.random.Generator, radius: float) -> Tensor:
     return distance * radius * random.uniform(0.5, 1)
 
 
-class Scene:
+class RenderedScene:
     """A background and up to four occluders, seen by a moving camera. Time 0 is B0's, and time 1 is B1's."""
 
     def __init__(

@@ -10,24 +10,24 @@ from torch import Tensor
 from demfi.errors import DemfiError
 from demfi.model.network import DeMFI
 from demfi.model.stages import Trace
-from demfi.train.augment import Sample
+from demfi.train.augment import TrainingSample
 from demfi.train.balance import imbalances
+from demfi.train.distributed import Ranks
 from demfi.train.loss import training_loss
 from demfi.train.optimizer import make_optimizers, rate_at
-from demfi.train.recipe import Recipe
-from demfi.train.team import Team
+from demfi.train.recipe import TrainingRecipe
 
 BAD_STEPS = 20
 """So many non-finite updates in a row end the run. FP16's loss scale needs a few to find its level."""
 
 
 class Trainer:
-    def __init__(self, *, net: DeMFI, recipe: Recipe, team: Team) -> None:
-        self.net = net.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, *, net: DeMFI, recipe: TrainingRecipe, ranks: Ranks) -> None:
+        self.net = net.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.recipe = recipe
-        self.team = team
+        self.ranks = ranks
         self.optimizers = make_optimizers(net, recipe.optimizer)
-        self.scaler = torch.amp.GradScaler(team.device.type, enabled=recipe.precision == "fp16")
+        self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "fp16")
         self.step = 0
         self.bad_steps = 0
 
@@ -35,29 +35,29 @@ class Trainer:
     def rate(self) -> float:
         return float(self.optimizers[0].param_groups[0]["lr"])
 
-    def _loss(self, batch: Sample) -> Tensor:
+    def _loss(self, batch: TrainingSample) -> Tensor:
         trace: Trace = {}
         half = torch.float16 if self.recipe.precision == "fp16" else torch.bfloat16
         settings = self.recipe.loss
         with ExitStack() as stack:
-            stack.enter_context(torch.autocast(self.team.device.type, half, enabled=self.recipe.precision != "fp32"))
+            stack.enter_context(torch.autocast(self.ranks.device.type, half, enabled=self.recipe.precision != "fp32"))
             penalties = stack.enter_context(imbalances(self.net)) if settings.balance else []
             results = self.net(batch.frames, batch.t, trace=trace)
         return training_loss(results, trace, batch, settings) + settings.balance * sum(penalties)
 
-    def update(self, batch: Sample) -> float:
+    def update(self, batch: TrainingSample) -> float:
         """Returns the loss. An update that is not finite is skipped, and leaves the weights as they were."""
         settings = self.recipe.optimizer
         self.net.zero_grad()
-        loss = self._loss(Sample(*(item.to(self.team.device, non_blocking=True) for item in batch)))
+        loss = self._loss(TrainingSample(*(item.to(self.ranks.device, non_blocking=True) for item in batch)))
         self.scaler.scale(loss).backward()
-        self.team.average_gradients(self.net)
+        self.ranks.average_gradients(self.net)
         for optimizer in self.optimizers:
             self.scaler.unscale_(optimizer)
             for group in optimizer.param_groups:
                 group["lr"] = rate_at(self.step, self.recipe.steps, settings) * group.get("scale", 1)
         norm = torch.nn.utils.clip_grad_norm_(self.net.parameters(), settings.clip_norm or math.inf, foreach=True)
-        value = float(self.team.mean(loss.detach().clone()))
+        value = float(self.ranks.mean(loss.detach().clone()))
         if math.isfinite(value) and norm.isfinite():
             self.bad_steps = 0
             for optimizer in self.optimizers:
@@ -77,9 +77,9 @@ class Trainer:
         )
 
     @torch.no_grad()
-    def is_sound(self, batch: Sample) -> bool:
+    def is_sound(self, batch: TrainingSample) -> bool:
         """Whether the weights as they are now, after the last update, still give a finite loss."""
-        loss = self._loss(Sample(*(item.to(self.team.device) for item in batch)))
+        loss = self._loss(TrainingSample(*(item.to(self.ranks.device) for item in batch)))
         return bool(loss.isfinite()) and all(parameter.isfinite().all() for parameter in self.net.parameters())
 
     def state(self) -> dict[str, Any]:

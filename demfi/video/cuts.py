@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from av.video.frame import VideoFrame
 
-from demfi.video.likeness import Thumbnail, Thumbnailer
+from demfi.video.similarity import Thumbnail, Thumbnailer
 
 T = TypeVar("T")
 

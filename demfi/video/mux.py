@@ -14,10 +14,10 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.carriers import Carrier, Retiming, fresh_tags, label_like
 from demfi.video.container import main_video, open_input, open_output
 from demfi.video.encoding import Encoding
 from demfi.video.formats import Format
+from demfi.video.stream_copy import Retiming, StreamCopier, fresh_tags, label_like
 from demfi.video.tracks import Track, open_carrier
 
 # How far past a range's end to read, for streams that are stored later than the video.
@@ -64,8 +64,8 @@ def join(path: Path, target: Format, video: Segments, others: Others | None) -> 
                 _copy_chapters(original, output, retiming)
             # Attachments go last, as Matroska numbers its tracks by position.
             kept = sorted((t for t in tracks if t.index >= 0 and t.action != "drop"), key=lambda t: t.action == "cover")
-            carriers = {track.index: open_carrier(source, original, track, output, retiming) for track in kept}
-            carried = _carry(original, carriers, retiming)
+            copiers = {track.index: open_carrier(source, original, track, output, retiming) for track in kept}
+            carried = _carry(original, copiers, retiming)
         stream.disposition = Disposition.default.value  # type: ignore[assignment]
         output.start_encoding()
         packets = _video_packets(stream, video, delay_s, template.codec_context.extradata)
@@ -138,20 +138,20 @@ def _video_packets(
         raise DemfiError(f"the segments in {video.paths[0].parent} lack frames; delete that folder and run again")
 
 
-def _carry(source: InputContainer, carriers: dict[int, Carrier], retiming: Retiming) -> Iterator[av.Packet]:
-    if not carriers:
+def _carry(source: InputContainer, copiers: dict[int, StreamCopier], retiming: Retiming) -> Iterator[av.Packet]:
+    if not copiers:
         return
     for stream in source.streams:
-        if stream.index not in carriers:
+        if stream.index not in copiers:
             stream.discard = Discard.all
     with suppress(av.InvalidDataError, av.EOFError):  # Damage that the scan has let pass ends the other streams too.
-        for packet in source.demux([source.streams[index] for index in carriers]):
+        for packet in source.demux([source.streams[index] for index in copiers]):
             if retiming.end_s is not None and (packet.dts or 0) * packet.time_base > retiming.end_s + _INTERLEAVE_S:
                 break
             if packet.size:
-                yield from carriers[packet.stream.index].feed(packet)
-    for carrier in carriers.values():
-        yield from carrier.feed(None)
+                yield from copiers[packet.stream.index].feed(packet)
+    for copier in copiers.values():
+        yield from copier.feed(None)
 
 
 def _copy_chapters(source: InputContainer, output: OutputContainer, retiming: Retiming) -> None:

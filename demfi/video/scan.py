@@ -14,12 +14,12 @@ import numpy as np
 from av.video.frame import VideoFrame
 
 from demfi.errors import DemfiError
+from demfi.timing import Moment
 from demfi.video.colour import plane_array
 from demfi.video.cuts import Marked, mark
 from demfi.video.damage import Damaged
-from demfi.video.likeness import Thumbnailer
 from demfi.video.picture import check_size
-from demfi.video.schedule import Moment
+from demfi.video.similarity import Thumbnailer
 from demfi.video.source import Source
 from demfi.video.timestamps import TickRepair, constant_rate
 
@@ -90,7 +90,7 @@ def timed_frames(source: Source, tick: int | None = None, *, strict: bool = True
                 return
 
 
-class Range:
+class TimeRange:
     """Picks the frames between two times, which count from the start of the file, and turns damage into a message."""
 
     def __init__(self, source: Source, start_s: Fraction | None, end_s: Fraction | None) -> None:
@@ -153,7 +153,7 @@ def scan(
     find_cuts: bool = True,
     on_frame: Callable[[int], None] = lambda count: None,
 ) -> Scan:
-    chosen = Range(source, start_s, end_s)
+    chosen = TimeRange(source, start_s, end_s)
     ticks, checksums, cuts, repeats, stated = [], [], [], [], [0, 0]
     interlaced = size_changes = repaired = False
     for index, ((frame, tick, made_up), cut, repeat) in enumerate(mark_frames(chosen, find_cuts=find_cuts)):
@@ -187,7 +187,7 @@ def scan(
 
 
 def _timing(
-    source: Source, chosen: Range, ticks: list[int], stated: list[int], repaired: bool
+    source: Source, chosen: TimeRange, ticks: list[int], stated: list[int], repaired: bool
 ) -> tuple[Fraction, Fraction, Fraction | None]:
     """The start, the duration and the constant rate. `stated` holds the durations that the last two frames claim."""
     clock = source.clock

@@ -11,9 +11,9 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from demfi.video.audio import ConvertAudio
-from demfi.video.carriers import Carrier, ConvertSubtitles, Copy, Cover, Retiming
 from demfi.video.container import main_video, open_input
 from demfi.video.formats import Format
+from demfi.video.stream_copy import ConvertSubtitles, Copy, Cover, Retiming, StreamCopier
 
 _REHEARSED_PACKETS = 100
 
@@ -52,7 +52,7 @@ def plan_tracks(path: str, target: Format, retiming: Retiming) -> list[Track]:
 
 def open_carrier(
     path: str, source: InputContainer, track: Track, output: OutputContainer, retiming: Retiming
-) -> Carrier:
+) -> StreamCopier:
     stream = source.streams[track.index]
     if track.action == "cover":
         with open_input(path) as container:  # The picture is the first packet, and the muxer wants it up front.
@@ -107,13 +107,13 @@ def _rehearse(path: str, track: Track, target: Format, retiming: Retiming) -> bo
     try:
         with open_input(path) as source, av.open(io.BytesIO(), "w", target.muxer) as output:
             output.add_mux_stream("vp9" if target.muxer == "webm" else "mpeg4", 25, width=16, height=16)
-            carrier = open_carrier(path, source, track, output, whole)
+            copier = open_carrier(path, source, track, output, whole)
             output.start_encoding()
             packets = (
                 p for p in islice(source.demux(), _REHEARSED_PACKETS) if p.size and p.stream.index == track.index
             )
             for packet in islice(packets, 4):
-                output.mux(list(carrier.feed(packet)))
+                output.mux(list(copier.feed(packet)))
     except av.FFmpegError:
         return False
     except ValueError:  # How PyAV says that a muxer does not know a codec.

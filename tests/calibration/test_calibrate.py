@@ -21,9 +21,9 @@ from demfi.calibration.runner import Judge
 from demfi.calibration.table import Table
 from demfi.errors import DemfiError
 from demfi.export.bundle import export_bundle
+from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.model.cost import count_cost
 from demfi.model.weights import save_weights
-from demfi.pipeline.model_files import BUILTIN_BUNDLE
 from demfi.runtime.parity.card import card_frames
 from demfi.runtime.parity.measures import psnr
 from tests.bundle.graphs import element_types

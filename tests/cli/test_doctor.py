@@ -1,8 +1,8 @@
 import json
 import sys
 
-from demfi.pipeline import doctor
-from demfi.pipeline.backends import Choice
+from demfi import doctor
+from demfi.loading.backends import Choice
 from demfi.runtime import gpus
 from demfi.runtime.backend import Unavailable
 

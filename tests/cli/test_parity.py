@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from demfi.deploy.parity import spread_windows
+from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.model.weights import save_weights
-from demfi.pipeline.model_files import BUILTIN_BUNDLE
-from demfi.pipeline.parity import spread_windows
 from demfi.runtime.parity.card import card_frames
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER

@@ -1,7 +1,7 @@
 import numpy as np
 
-from demfi.pipeline import models
-from tests.pipeline.job.fakes import CrossFade
+from demfi.loading import load as models
+from tests.job.fakes import CrossFade
 from tests.video.clips import decode, encode
 
 

@@ -8,13 +8,13 @@ import time
 import numpy as np
 import pytest
 
-from demfi.pipeline import models
+from demfi.loading import load as models
 from tests.conftest import ROOT
-from tests.pipeline.job.fakes import CrossFade, FourFrames, run
+from tests.job.fakes import CrossFade, FourFrames, run
 from tests.video.clips import H264, decode, encode, ffmpeg, pan, pattern, probe, streams, times, video
 
 # The command in a process of its own, with a stand-in network that stalls after STALL frames.
-COMMAND = [sys.executable, "-m", "tests.pipeline.job.fakes", "run"]
+COMMAND = [sys.executable, "-m", "tests.job.fakes", "run"]
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from demfi.errors import DemfiError
+from demfi.footage.sampling import exposure_offsets, shrink, shrunk_size
 from demfi.train.footage import Folders, Videos
-from demfi.train.sampling import exposure_offsets, shrink, shrunk_size
 from tests.train.made import blurred, pan, texture, write_lossless, write_scene
 
 

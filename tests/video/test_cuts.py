@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from demfi.video.cuts import find_cuts, mark
-from demfi.video.likeness import Thumbnail
 from demfi.video.reader import read_frames
+from demfi.video.similarity import Thumbnail
 from tests.video.clips import pan
 
 

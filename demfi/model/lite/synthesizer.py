@@ -56,7 +56,7 @@ class MotionHead(nn.Module):
         return motion + torch.cat([bend - t * velocity, bend + (1 - t) * velocity, 2 * logit], dim=1)
 
 
-class Booster(nn.Module):
+class LiteBooster(nn.Module):
     def __init__(self, *, channels: int) -> None:
         super().__init__()
         self.mixer = nn.Sequential(conv(MATCH_CUES + 5, channels), nn.ReLU())
@@ -107,7 +107,7 @@ class LiteSynthesizer(Synthesizer):
         )
         self.head = MotionHead(channels=channels)
         if settings.train_boosts:
-            self.booster = Booster(channels=channels)
+            self.booster = LiteBooster(channels=channels)
             self.decoder = SecondDecoder(channels=channels, blocks=settings.residual_blocks)
 
     def forward(

@@ -17,7 +17,7 @@ FLOAT32 = np.dtype("float32")
 Arrays = dict[str, np.ndarray]
 
 
-class Sample(NamedTuple):
+class ParityCase(NamedTuple):
     name: str
     frames: Sequence[np.ndarray]
 
@@ -68,7 +68,7 @@ class Comparison:
 def compare(
     backend: Backend,
     reference: Backend,
-    samples: Sequence[Sample],
+    samples: Sequence[ParityCase],
     times: Sequence[float],
     *,
     rivals: Sequence[Backend] = (),
@@ -134,7 +134,7 @@ def _closer_boosts(actual: np.ndarray, expected: np.ndarray, rivals: Sequence[Ba
 def _compare_pictures(
     comparison: Comparison,
     backend: Backend,
-    sample: Sample,
+    sample: ParityCase,
     passes: Sequence[Pass],
     dtype: np.dtype,
     expected: Sequence[Mapping[str, np.ndarray]],

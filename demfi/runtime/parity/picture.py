@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from demfi.files import atomic_path
-from demfi.runtime.parity.report import Report
+from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pixels import PEAKS
 
 LABEL_PX = 18
@@ -14,7 +14,7 @@ MIN_PANEL_PX = 320
 HEAT = np.array([[0, 0, 0], [90, 20, 130], [230, 70, 40], [255, 210, 40], [255, 255, 255]])
 
 
-def save_error_image(report: Report, path: Path) -> None:
+def save_error_image(report: Verdict, path: Path) -> None:
     """The reference, the backend's frame and their difference, with the worst region outlined."""
     pictures, worst = report.comparison.worst_pictures, report.comparison.worst_frame
     assert pictures is not None

@@ -18,10 +18,10 @@ from demfi.runtime.cuda.driver import CudaError, Driver
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
 from demfi.runtime.cuda.select import gpu_index, open_driver
 from demfi.runtime.pixels import round_up
+from demfi.runtime.tensorrt.chain import StageChain
 from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
 from demfi.runtime.tensorrt.loader import EngineLoader
 from demfi.runtime.tensorrt.transfers import RESULT_SLOTS, Download, Downloader, Uploader
-from demfi.runtime.tensorrt.workspace import Workspace
 
 
 def probe(device: str = "cuda:0") -> str:
@@ -67,10 +67,10 @@ class TensorRTBackend:
         self._loader = EngineLoader(
             bundle=bundle, precision=precision, sampling=sampling, library=library, driver=driver
         )
-        self._workspace: Workspace | None = None
+        self._chain: StageChain | None = None
         self._transfers: tuple[Uploader, Downloader] | None = None
         self._slot_bytes = (0, 0)
-        self._workspace_owner, self._transfers_owner = ExitStack(), ExitStack()
+        self._chain_owner, self._transfers_owner = ExitStack(), ExitStack()
         with driver.active(), ExitStack() as owner:
             try:
                 self._kernels = Kernels(driver=driver, owner=owner)
@@ -100,17 +100,17 @@ class TensorRTBackend:
                 if not self._holds(size, source, result):
                     yield from collect(leave=0)
                 with self._driver.active():
-                    workspace = self._workspace_for(size)
+                    chain = self._chain_for(size)
                     uploader, downloader = self._transfers_for(source, result)
-                    uploader.send(window.frames, source, workspace)
-                    workspace.enqueue("encode-tile" if window.reuse_corner else "encode")
+                    uploader.send(window.frames, source, chain)
+                    chain.enqueue("encode-tile" if window.reuse_corner else "encode")
                 for t, ends in window.passes:
                     yield from collect(leave=RESULT_SLOTS - 1)
                     with self._driver.active():
-                        workspace.set_time(t)
-                        workspace.enqueue("align")
-                        workspace.enqueue(workspace.synthesizer(ends=ends))
-                        pending.append(downloader.start(PICTURES if ends else ("st",), result, workspace))
+                        chain.set_time(t)
+                        chain.enqueue("align")
+                        chain.enqueue(chain.synthesizer(ends=ends))
+                        pending.append(downloader.start(PICTURES if ends else ("st",), result, chain))
                 # This window's last passes keep the GPU busy while the next window is drawn.
                 yield from collect(leave=len(window.passes))
             yield from collect(leave=0)
@@ -122,26 +122,26 @@ class TensorRTBackend:
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
         driver, (start, end) = self._driver, self._timer
         with driver.active():
-            workspace = self._workspace_for(self._size_of(stage, inputs))
-            step = workspace.synthesizer(ends=ends) if stage == "synthesize" else stage
-            for name in workspace.inputs_of(step):
-                workspace.write(name, inputs[name])
+            chain = self._chain_for(self._size_of(stage, inputs))
+            step = chain.synthesizer(ends=ends) if stage == "synthesize" else stage
+            for name in chain.inputs_of(step):
+                chain.write(name, inputs[name])
             driver.record(start, self._compute)
-            workspace.enqueue(step)
+            chain.enqueue(step)
             driver.record(end, self._compute)
-            outputs = {name: workspace.read(name) for name in workspace.outputs_of(step)}
+            outputs = {name: chain.read(name) for name in chain.outputs_of(step)}
             return StageRun(outputs, driver.elapsed_seconds(start, end))
 
     def engine_id(self, width: int, height: int) -> str:
         """Identifies the engines that frames of this size run on, with the GPU and its driver. It loads them."""
         with self._driver.active():
-            engines = self._workspace_for(self._padded(width, height)).engines
+            engines = self._chain_for(self._padded(width, height)).engines
         gpu = self._driver.gpu
         parts = [gpu.name, gpu.cuda_version, self._loader.library.name, *(item.sha256 for item in engines.values())]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
     def free_memory(self) -> int:
-        held = [self._workspace, *(self._transfers or ())]
+        held = [self._chain, *(self._transfers or ())]
         with self._driver.active():
             return self._driver.free_bytes() + sum(item.size_bytes for item in held if item)
 
@@ -169,13 +169,13 @@ class TensorRTBackend:
 
     def _holds(self, size: Size, source: FrameLayout, result: FrameLayout) -> bool:
         fits = source.size_bytes <= self._slot_bytes[0] and result.size_bytes <= self._slot_bytes[1]
-        return fits and self._workspace is not None and self._workspace.size == size
+        return fits and self._chain is not None and self._chain.size == size
 
-    def _workspace_for(self, size: Size) -> Workspace:
-        if self._workspace is None or self._workspace.size != size:
+    def _chain_for(self, size: Size) -> StageChain:
+        if self._chain is None or self._chain.size != size:
             self._release()
             with ExitStack() as owner:
-                workspace = Workspace(
+                chain = StageChain(
                     engines=self._loader.load(size, owner),
                     size=size,
                     driver=self._driver,
@@ -183,8 +183,8 @@ class TensorRTBackend:
                     stream=self._compute,
                     owner=owner,
                 )
-                self._workspace, self._workspace_owner = workspace, owner.pop_all()
-        return self._workspace
+                self._chain, self._chain_owner = chain, owner.pop_all()
+        return self._chain
 
     def _transfers_for(self, source: FrameLayout, result: FrameLayout) -> tuple[Uploader, Downloader]:
         needed = (max(source.size_bytes, self._slot_bytes[0]), max(result.size_bytes, self._slot_bytes[1]))
@@ -212,6 +212,6 @@ class TensorRTBackend:
             self._finish()
 
     def _release(self) -> None:
-        self._workspace = None
-        with self._workspace_owner:
+        self._chain = None
+        with self._chain_owner:
             self._release_transfers()

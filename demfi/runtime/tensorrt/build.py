@@ -12,7 +12,7 @@ from demfi.runtime.cuda.driver import CudaError
 from demfi.runtime.cuda.select import gpu_index, open_driver
 from demfi.runtime.pixels import round_up
 from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
-from demfi.runtime.tensorrt.recipe import ANY_SIZE, Profile, Recipe, recipes_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, Profile, engine_specs_for
 
 log = logging.getLogger(__name__)
 
@@ -38,61 +38,61 @@ def add_engines(bundle: Bundle, *, size: Size | None = None, device: str | None 
     size = size or bundle.size
     profile = Profile.fixed((round_up(size[0]), round_up(size[1]))) if size else ANY_SIZE
     with driver.active() if driver else nullcontext():
-        recipes = recipes_for(bundle, profile=profile, library=library, gpu=driver.gpu if driver else None)
-        plans = [build_plan(recipe, library) for recipe in recipes]
-    for recipe, plan in zip(recipes, plans, strict=True):
-        bundle = bundle.with_engine(f"{recipe.name}.engine", recipe.key, plan)
+        engine_specs = engine_specs_for(bundle, profile=profile, library=library, gpu=driver.gpu if driver else None)
+        plans = [build_plan(spec, library) for spec in engine_specs]
+    for spec, plan in zip(engine_specs, plans, strict=True):
+        bundle = bundle.with_engine(f"{spec.name}.engine", spec.key, plan)
     return bundle
 
 
-def build_plan(recipe: Recipe, library: Library) -> bytes:
-    """The serialised engine. If the recipe's target is one model of GPU, that GPU must be active."""
-    log.info("building the %s engine for %s with %s", recipe.name, recipe.profile, library.name)
+def build_plan(spec: EngineSpec, library: Library) -> bytes:
+    """The serialised engine. If the spec's target is one model of GPU, that GPU must be active."""
+    log.info("building the %s engine for %s with %s", spec.name, spec.profile, library.name)
     trt = library.trt
     library.forget_errors()
     builder = trt.Builder(library.logger)
     # Precision is written into the graph. TensorRT 10 obeys that only when told to; the others always do.
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, library.logger)
-    if not parser.parse(recipe.graph.onnx):
+    if not parser.parse(spec.graph.onnx):
         cause = " ".join(str(parser.get_error(0)).split()) if parser.num_errors else "no reason given"
-        raise TensorRTError(f"{library.name} cannot read the {recipe.name} graph ({cause}); use another --backend")
-    _check_limit(network, recipe)
+        raise TensorRTError(f"{library.name} cannot read the {spec.name} graph ({cause}); use another --backend")
+    _check_limit(network, spec)
 
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)  # It would round FP32 convolutions to 10 bits.
-    if not recipe.profile.is_fixed:
+    if not spec.profile.is_fixed:
         profile = builder.create_optimization_profile()
-        for spec in recipe.graph.inputs:
-            profile.set_shape(spec.name, *(spec.shape_at(*size) for size in recipe.profile))
+        for tensor in spec.graph.inputs:
+            profile.set_shape(tensor.name, *(tensor.shape_at(*size) for size in spec.profile))
         config.add_optimization_profile(profile)
     timings = None
     if library.rtx:
         # All scratch memory is then ours, to share between engines, and CUDA graphs become possible.
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
-        names = ["CURRENT"] if isinstance(recipe.target, str) else [f"SM{number}" for number in recipe.target]
+        names = ["CURRENT"] if isinstance(spec.target, str) else [f"SM{number}" for number in spec.target]
         config.num_compute_capabilities = len(names)
         for index, name in enumerate(names):
             if not config.set_compute_capability(getattr(trt.ComputeCapability, name), index):
-                raise library.failure(f"build for {recipe.target}", "install the `tensorrt` extra instead")
+                raise library.failure(f"build for {spec.target}", "install the `tensorrt` extra instead")
     else:
-        timings = config.create_timing_cache(library.timings.get(recipe.target, b""))
+        timings = config.create_timing_cache(library.timings.get(spec.target, b""))
         config.set_timing_cache(timings, ignore_mismatch=False)
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise library.failure(f"build the {recipe.name} engine for {recipe.profile}")
+        raise library.failure(f"build the {spec.name} engine for {spec.profile}")
     if timings is not None:
-        library.timings[recipe.target] = bytes(timings.serialize())
+        library.timings[spec.target] = bytes(timings.serialize())
     return bytes(plan)
 
 
-def _check_limit(network: Any, recipe: Recipe) -> None:
+def _check_limit(network: Any, spec: EngineSpec) -> None:
     """TensorRT for RTX builds past the limit without a word, and the engine then fails on the user's GPU."""
-    specs = {spec.name: spec for spec in recipe.graph.inputs}
+    specs = {tensor.name: tensor for tensor in spec.graph.inputs}
     inputs = [network.get_input(index) for index in range(network.num_inputs)]
     declared = [tuple(tensor.shape) for tensor in inputs]
-    width, height = recipe.profile.largest
+    width, height = spec.profile.largest
     for tensor in inputs:
         tensor.shape = specs[tensor.name].shape_at(width, height)
     layers = (network.get_layer(index) for index in range(network.num_layers))
@@ -101,7 +101,7 @@ def _check_limit(network: Any, recipe: Recipe) -> None:
     if elements > MAX_ELEMENTS:
         megapixels = math.floor(width * height * MAX_ELEMENTS / elements / 1e5) / 10
         raise TooLarge(
-            f"at {width}x{height} a tensor of {recipe.name} has {elements:,} elements, and TensorRT allows "
+            f"at {width}x{height} a tensor of {spec.name} has {elements:,} elements, and TensorRT allows "
             f"{MAX_ELEMENTS:,}; choose a size under {megapixels} megapixels, and larger frames will be done in tiles"
         )
     for tensor, shape in zip(inputs, declared, strict=True):

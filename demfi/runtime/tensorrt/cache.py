@@ -1,4 +1,4 @@
-"""Engines on disk, by their recipe's key."""
+"""Engines on disk, by their spec's key."""
 
 import hashlib
 import logging

@@ -11,15 +11,15 @@ from demfi.bundle.tensors import Size
 from demfi.runtime.cuda.driver import Driver, Graph
 from demfi.runtime.tensorrt.cache import read_entry, write_entry
 from demfi.runtime.tensorrt.library import Library, TensorRTError
-from demfi.runtime.tensorrt.recipe import Recipe
+from demfi.runtime.tensorrt.spec import EngineSpec
 
 
 class Engine:
     """Set up for one padded frame size. Call `bind`, then `warm_up`, then `enqueue` as often as needed."""
 
-    def __init__(self, *, plan: bytes, recipe: Recipe, size: Size, library: Library, driver: Driver) -> None:
-        self.name = recipe.name
-        self.inputs, self.outputs = recipe.graph.inputs, recipe.graph.outputs
+    def __init__(self, *, plan: bytes, spec: EngineSpec, size: Size, library: Library, driver: Driver) -> None:
+        self.name = spec.name
+        self.inputs, self.outputs = spec.graph.inputs, spec.graph.outputs
         self.sha256 = hashlib.sha256(plan).hexdigest()
         self._library, self._driver = library, driver
         self._graph: Graph | None = None

@@ -13,7 +13,7 @@ from demfi.runtime.tensorrt.build import build_plan
 from demfi.runtime.tensorrt.cache import load_or_build
 from demfi.runtime.tensorrt.engine import Engine
 from demfi.runtime.tensorrt.library import Library, TensorRTError
-from demfi.runtime.tensorrt.recipe import ANY_SIZE, Profile, Recipe, recipes_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, Profile, engine_specs_for
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +37,16 @@ class EngineLoader:
                 return engines
             log.info("the bundle's engines are for another size, precision, GPU or TensorRT; using the cache instead")
         return {
-            recipe.name: load_or_build(
-                recipe.key,
-                load=partial(self._open, recipe, size, owner),
-                build=partial(build_plan, recipe, self.library),
+            spec.name: load_or_build(
+                spec.key,
+                load=partial(self._open, spec, size, owner),
+                build=partial(build_plan, spec, self.library),
             )
-            for recipe in fixed
+            for spec in fixed
         }
 
-    def _recipes(self, profile: Profile) -> list[Recipe]:
-        return recipes_for(
+    def _recipes(self, profile: Profile) -> list[EngineSpec]:
+        return engine_specs_for(
             self.bundle,
             profile=profile,
             library=self.library,
@@ -55,22 +55,22 @@ class EngineLoader:
             sampling=self.sampling,
         )
 
-    def _from_bundle(self, recipes: list[Recipe], size: Size, owner: ExitStack) -> dict[str, Engine]:
+    def _from_bundle(self, engine_specs: list[EngineSpec], size: Size, owner: ExitStack) -> dict[str, Engine]:
         """All of them, or none."""
         engines = {}
         with ExitStack() as attempt:
-            for recipe in recipes:
-                if (plan := self.bundle.engine(recipe.key)) is None:
+            for spec in engine_specs:
+                if (plan := self.bundle.engine(spec.key)) is None:
                     return {}
                 try:
-                    engines[recipe.name] = self._open(recipe, size, attempt, plan)
+                    engines[spec.name] = self._open(spec, size, attempt, plan)
                 except TensorRTError as error:
                     log.debug("%s", error)
                     return {}
             owner.enter_context(attempt.pop_all())
         return engines
 
-    def _open(self, recipe: Recipe, size: Size, owner: ExitStack, plan: bytes) -> Engine:
-        engine = Engine(plan=plan, recipe=recipe, size=size, library=self.library, driver=self.driver)
+    def _open(self, spec: EngineSpec, size: Size, owner: ExitStack, plan: bytes) -> Engine:
+        engine = Engine(plan=plan, spec=spec, size=size, library=self.library, driver=self.driver)
         owner.callback(engine.close)
         return engine

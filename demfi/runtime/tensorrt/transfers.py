@@ -11,7 +11,7 @@ import numpy as np
 from demfi.runtime.backend import NotFinite, Sharp
 from demfi.runtime.cuda.driver import Driver, Event
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
-from demfi.runtime.tensorrt.workspace import ALIGNMENT, Workspace
+from demfi.runtime.tensorrt.chain import ALIGNMENT, StageChain
 
 INPUT_SLOTS = 8
 """The running window's frames and the next one's, which are all new when the windows are tiles."""
@@ -55,19 +55,17 @@ class Uploader:
         self._slots = make_slots(INPUT_SLOTS, frame_bytes, driver, owner)  # The least recently used first.
         self.size_bytes = INPUT_SLOTS * frame_bytes
 
-    def send(self, frames: Sequence[np.ndarray], layout: FrameLayout, workspace: Workspace) -> None:
-        """Queue everything that puts a window's frames into the workspace's `frames`."""
-        stride = workspace.specs["frames"].bytes_at(*workspace.size) // len(frames)
+    def send(self, frames: Sequence[np.ndarray], layout: FrameLayout, chain: StageChain) -> None:
+        """Queue everything that puts a window's frames into the chain's `frames`."""
+        stride = chain.specs["frames"].bytes_at(*chain.size) // len(frames)
         for index, frame in enumerate(frames):
             slot = next((slot for slot in self._slots if slot.frame is frame), None) or self._upload(frame, layout)
             self._slots.remove(slot)
             self._slots.append(slot)
-            planes = workspace.addresses["frames"] + index * stride
-            self._driver.wait(workspace.stream, slot.copied)
-            self._kernels.pack(
-                frame=slot.device, planes=planes, layout=layout, padded=workspace.size, stream=workspace.stream
-            )
-            self._driver.record(slot.computed, workspace.stream)
+            planes = chain.addresses["frames"] + index * stride
+            self._driver.wait(chain.stream, slot.copied)
+            self._kernels.pack(frame=slot.device, planes=planes, layout=layout, padded=chain.size, stream=chain.stream)
+            self._driver.record(slot.computed, chain.stream)
 
     def _upload(self, frame: np.ndarray, layout: FrameLayout) -> Slot:
         slot = self._slots[0]
@@ -99,19 +97,19 @@ class Downloader:
         self._slots = itertools.cycle(make_slots(RESULT_SLOTS, HEADER_BYTES + 3 * frame_bytes, driver, owner))
         self.size_bytes = RESULT_SLOTS * (HEADER_BYTES + 3 * frame_bytes)
 
-    def start(self, names: tuple[str, ...], layout: FrameLayout, workspace: Workspace) -> Download:
+    def start(self, names: tuple[str, ...], layout: FrameLayout, chain: StageChain) -> Download:
         slot = next(self._slots)
-        self._driver.fill(slot.device, 0, HEADER_BYTES // 4, workspace.stream)
+        self._driver.fill(slot.device, 0, HEADER_BYTES // 4, chain.stream)
         for index, name in enumerate(names):
             self._kernels.unpack(
-                planes=workspace.addresses[name],
+                planes=chain.addresses[name],
                 frame=slot.device + HEADER_BYTES + index * layout.size_bytes,
                 not_finite=slot.device,
                 layout=layout,
-                padded=workspace.size,
-                stream=workspace.stream,
+                padded=chain.size,
+                stream=chain.stream,
             )
-        self._driver.record(slot.computed, workspace.stream)
+        self._driver.record(slot.computed, chain.stream)
         self._driver.wait(self._stream, slot.computed)
         self._driver.download(slot.host[: HEADER_BYTES + len(names) * layout.size_bytes], slot.device, self._stream)
         self._driver.record(slot.copied, self._stream)

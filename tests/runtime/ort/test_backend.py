@@ -13,8 +13,8 @@ from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.ort.library import CPU, CUDA, load_library
 from demfi.runtime.ort.session import memory_errors
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.compare import Sample, compare
-from demfi.runtime.parity.report import Report
+from demfi.runtime.parity.compare import ParityCase, compare
+from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.restorer import Restorer
 from tests.bundles import random_net, tiny
@@ -40,7 +40,9 @@ def device(request):
 def test_parity(settings, precision, device):
     net, bundle = tiny(settings)
     backend = OrtBackend(bundle, device=device, precision=precision)
-    assert not Report(compare(backend, TorchBackend(net, reference=True), [Sample("card", FRAMES)], [0.3])).failures
+    assert not Verdict(
+        compare(backend, TorchBackend(net, reference=True), [ParityCase("card", FRAMES)], [0.3])
+    ).failures
 
 
 def test_a_cpu_rounds_to_fp16_as_pytorch_does_and_a_reference_does_not():

@@ -11,9 +11,9 @@ from demfi.bundle.rewrite.edit import Builder
 from demfi.errors import DemfiError
 from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.compare import Sample, compare
+from demfi.runtime.parity.compare import ParityCase, compare
 from demfi.runtime.parity.limits import LIMITS
-from demfi.runtime.parity.report import Report
+from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pytorch.backend import TorchBackend
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_LITE, TINY_PAPER
@@ -24,7 +24,7 @@ each_network = pytest.mark.parametrize("settings", [TINY_PAPER, TINY_LITE], ids=
 
 def judge(backend, net, *, size=(96, 32), rivals=()):
     reference = TorchBackend(net, reference=True)
-    return Report(compare(backend, reference, [Sample("card", card_frames(*size))], [0.375], rivals=rivals))
+    return Verdict(compare(backend, reference, [ParityCase("card", card_frames(*size))], [0.375], rivals=rivals))
 
 
 def damage(monkeypatch, op_type, change):
@@ -110,7 +110,7 @@ def test_a_splat_that_does_not_add(settings, precision, monkeypatch):
 def test_fp16_passed_off_as_fp32():
     net, bundle = tiny(TINY_PAPER)
     comparison = judge(OrtBackend(bundle, precision="fp16"), net).comparison
-    assert Report(comparison).passed and not Report(comparison, LIMITS["fp32"]).passed
+    assert Verdict(comparison).passed and not Verdict(comparison, LIMITS["fp32"]).passed
 
 
 def test_overflow_is_reported_with_its_stage():

@@ -9,9 +9,9 @@ from demfi.errors import OutOfMemory
 from demfi.runtime import gpus
 from demfi.runtime.backend import NotFinite, Pass, Unavailable, Window
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.compare import Sample, compare
+from demfi.runtime.parity.compare import ParityCase, compare
 from demfi.runtime.parity.measures import psnr
-from demfi.runtime.parity.report import Report
+from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.pytorch.numerics import computing
 from demfi.runtime.pytorch.steps import Steps
@@ -48,8 +48,8 @@ def restore(backend, frames=FRAMES, **options):
 def test_parity(settings, precision, device):
     net = random_net(settings)
     backend = TorchBackend(net, device=device, precision=precision, compile=False)
-    samples = [Sample("card", FRAMES[:4]), Sample("later", FRAMES[1:])]
-    assert not Report(compare(backend, TorchBackend(net, reference=True), samples, [0.3, 0.8])).failures
+    samples = [ParityCase("card", FRAMES[:4]), ParityCase("later", FRAMES[1:])]
+    assert not Verdict(compare(backend, TorchBackend(net, reference=True), samples, [0.3, 0.8])).failures
 
 
 def test_a_window_is_the_training_pass():

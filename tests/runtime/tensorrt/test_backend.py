@@ -9,9 +9,9 @@ import pytest
 from demfi.bundle.settings import ModelSettings
 from demfi.runtime.backend import NotFinite, Pass, Window
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.compare import Sample, compare
+from demfi.runtime.parity.compare import ParityCase, compare
 from demfi.runtime.parity.measures import psnr
-from demfi.runtime.parity.report import Report
+from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pixels import PEAKS
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.restorer import Restorer
@@ -59,7 +59,7 @@ def test_probe_names_the_library_and_the_gpu():
 def test_every_stage_is_within_the_parity_limits(settings, precision, sampling):
     opened, reference = both(settings, precision=precision, sampling=sampling)
     with opened as backend:
-        assert not Report(compare(backend, reference, [Sample("card", card_frames(64, 32))], [0.375])).failures
+        assert not Verdict(compare(backend, reference, [ParityCase("card", card_frames(64, 32))], [0.375])).failures
 
 
 @pytest.mark.parametrize("passes", [PASSES, PASSES[:1]], ids=["many-times", "one-time"])

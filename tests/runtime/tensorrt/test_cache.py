@@ -9,11 +9,11 @@ import pytest
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.export.bundle import export_bundle
 from demfi.runtime.cuda.driver import Gpu
-from demfi.runtime.tensorrt import cache, recipe
+from demfi.runtime.tensorrt import cache, spec
 from demfi.runtime.tensorrt.backend import TensorRTBackend
 from demfi.runtime.tensorrt.build import add_engines
 from demfi.runtime.tensorrt.library import TensorRTError
-from demfi.runtime.tensorrt.recipe import ANY_SIZE, Profile, recipes_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, Profile, engine_specs_for
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER
 
@@ -31,7 +31,7 @@ def builds(fake, bundle=None, size=(64, 32), **options):
 def test_the_key_covers_everything_that_changes_an_engine(fake, monkeypatch, tmp_path):
     def key(bundle=None, **changes):
         options = {"profile": Profile.fixed((64, 32)), "library": fake.library, "gpu": GPU} | changes
-        return recipes_for(bundle or tiny(TINY_PAPER)[1], **options)[-1].key
+        return engine_specs_for(bundle or tiny(TINY_PAPER)[1], **options)[-1].key
 
     assert key() == key(gpu=dataclasses.replace(GPU, index=1))
     keys = [
@@ -46,7 +46,7 @@ def test_the_key_covers_everything_that_changes_an_engine(fake, monkeypatch, tmp
         key(gpu=dataclasses.replace(GPU, name="another")),
         key(gpu=dataclasses.replace(GPU, capability=90)),
     ]
-    for change in ((fake.library, "name", "11"), (recipe, "BUILD_VERSION", 0), (platform, "system", lambda: "other")):
+    for change in ((fake.library, "name", "11"), (spec, "BUILD_VERSION", 0), (platform, "system", lambda: "other")):
         monkeypatch.setattr(*change)
         keys.append(key())
     assert len(set(keys)) == len(keys)
@@ -152,9 +152,9 @@ def test_rtx_builds_for_the_gpu_at_hand_when_its_default_does_not_cover_it(fake,
 
 @pytest.mark.parametrize("fake", [{"rtx": True}], indirect=True)
 def test_fp8_is_only_for_gpus_that_have_it(fake):
-    assert recipe.target_of(fake.library, None, "fp8") == recipe.target_of(fake.library, GPU, "fp8") == (89, 120, 121)
+    assert spec.target_of(fake.library, None, "fp8") == spec.target_of(fake.library, GPU, "fp8") == (89, 120, 121)
     with pytest.raises(TensorRTError, match="has no FP8"):
-        recipe.target_of(fake.library, dataclasses.replace(GPU, capability=86), "fp8")
+        spec.target_of(fake.library, dataclasses.replace(GPU, capability=86), "fp8")
 
 
 def test_standard_tensorrt_needs_a_gpu_to_build(fake):

@@ -1,0 +1,109 @@
+"""What is installed, what would be used, and what to install."""
+
+import os
+import platform
+from contextlib import closing
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from demfi.errors import DemfiError
+from demfi.files import cache_dir
+from demfi.loading.backends import Choice, Opener, choices
+from demfi.loading.model_files import ModelFiles
+from demfi.runtime import gpus, host
+from demfi.runtime.restorer import Restorer
+
+PACKAGES = (
+    *("demfi", "numpy", "av", "onnx", "onnxruntime", "onnxruntime-gpu", "torch", "triton"),
+    *("tensorrt", "tensorrt-rtx", "cuda-bindings", "nvidia-cuda-nvrtc", "pycuda", "tensorboard", "ray"),
+)
+
+OPTIONAL = {
+    "export": ("torch", "export, and run or check your own weights"),
+    "train": ("tensorboard", "train and evaluate"),
+    "ray": ("ray", "use --workers"),
+}
+"""By extra: a package that shows it is installed, and what it is for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackendState:
+    backend: str
+    device: str
+    works: bool
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    system: str
+    cpu_cores: int
+    free_memory_bytes: int
+    gpus: list[str]
+    cache: str
+    packages: dict[str, str | None]
+    backends: list[BackendState]
+    """In the order in which `auto` tries them."""
+    chosen: str | None
+    """What `auto` takes for the model; None if nothing works."""
+    advice: list[str]
+
+
+def diagnose(model: Path | None = None) -> Diagnosis:
+    packages = {name: _version(name) for name in PACKAGES}
+    states = [_state(choice) for choice in (*choices("auto", "cuda"), *choices("auto", "cpu"))]
+    files, chosen, advice = ModelFiles(model), None, []
+    try:
+        # Only running it shows that a backend works. TensorRT's engines take long, and are checked at first use.
+        with closing(Opener(model=files, compile=False).open(choices())) as backend:
+            if backend.info.backend != "tensorrt":
+                Restorer(backend).window([np.zeros((32, 32, 3), np.uint8)] * 4)
+            chosen = str(backend.info)
+    except DemfiError as error:
+        advice.append(f"Nothing can run {files.name}: {error}.")
+    return Diagnosis(
+        system=f"Python {platform.python_version()} on {platform.system()} {platform.machine()}",
+        cpu_cores=host.cpu_count(),
+        free_memory_bytes=host.free_memory(),
+        gpus=gpus.names(),
+        cache=str(cache_dir()),
+        packages=packages,
+        backends=states,
+        chosen=chosen,
+        advice=advice + _advise(packages, states),
+    )
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _state(choice: Choice) -> BackendState:
+    try:
+        works, detail = True, choice.probe()
+    except DemfiError as error:
+        works, detail = False, str(error) if gpus.names() or choice.device == "cpu" else "no NVIDIA GPU was found"
+    return BackendState(backend=choice.backend, device=choice.device, works=works, detail=detail)
+
+
+def _advise(packages: dict[str, str | None], states: list[BackendState]) -> list[str]:
+    advice = []
+    if packages["onnxruntime"] and packages["onnxruntime-gpu"]:
+        advice.append("onnxruntime and onnxruntime-gpu overwrite each other: uninstall both, then install only one.")
+    if not gpus.names():
+        advice.append("If this machine has an NVIDIA GPU, install its driver, and check it with nvidia-smi.")
+    elif not any(state.works and state.backend == "tensorrt" for state in states):
+        advice.append("For TensorRT, install demfi with the `tensorrt` extra, or `tensorrt-rtx` on an RTX card.")
+    existing = next(folder for folder in (cache_dir(), *cache_dir().absolute().parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        advice.append(f"The cache {cache_dir()} cannot be written: set DEMFI_CACHE to a folder that can.")
+    for extra, (package, purpose) in OPTIONAL.items():
+        if not packages[package]:
+            advice.append(f"To {purpose}, install demfi with the `{extra}` extra.")
+    return advice

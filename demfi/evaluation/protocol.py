@@ -1,0 +1,114 @@
+"""Restores each scene, and scores every frame beside a cross-fade's."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from demfi.errors import DemfiError
+from demfi.evaluation import metrics
+from demfi.evaluation.scenes import Scene, ScoredWindow
+
+if TYPE_CHECKING:
+    from demfi.runtime.restorer import Restorer
+
+log = logging.getLogger(__name__)
+
+Metric = Literal["psnr", "ssim", "tof"]
+METRICS: tuple[Metric, ...] = ("psnr", "ssim", "tof")
+METHODS = ("model", "cross_fade")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoredFrame:
+    """One output frame of each method, with the truth. A deblurred frame has t = 0."""
+
+    t: Fraction
+    truth: np.ndarray
+    outputs: dict[str, np.ndarray]
+    last: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    scene: str
+    factor: int
+    t: Fraction
+    method: str
+    metric: Metric
+    value: float
+
+
+def choose_factors(scenes: Sequence[Scene], factors: Sequence[int] = ()) -> list[int]:
+    """By default x2 and every sharp frame: x2 and x8 at the published stride."""
+    stride = int(np.gcd.reduce([scene.stride for scene in scenes]))
+    for factor in factors:
+        if factor < 1 or stride % factor:
+            allowed = ", ".join(str(number) for number in range(1, stride + 1) if stride % number == 0)
+            raise DemfiError(f"there are no sharp frames to score x{factor} against; use --factor {allowed}")
+    return sorted(set(factors) or {stride if stride % 2 else 2, stride})
+
+
+def cross_fade(first: np.ndarray, second: np.ndarray, t: Fraction) -> np.ndarray:
+    return np.rint(first * float(1 - t) + second * float(t)).astype(np.uint8)
+
+
+def restore(restorer: "Restorer", window: ScoredWindow, times: list[Fraction]) -> Iterator[ScoredFrame]:
+    """The deblurred frame is S0 of the pass at t = 0.5, and that pass's S1 at the end of a scene."""
+    before, first, second, after = window.blurry
+    stride = len(window.sharp) - 1
+    restored = restorer.shot([(before, []), (first, times), (second, []), (after, [])])
+    for t, frame in zip(times, restored, strict=True):
+        outputs = {"model": frame, "cross_fade": cross_fade(first, second, t)}
+        yield ScoredFrame(t=t, truth=window.sharp[int(t * stride)], outputs=outputs)
+    if window.last:
+        final = np.rint(restorer.window(window.blurry, 0.5)[2] * 255).astype(np.uint8)
+        yield ScoredFrame(
+            t=Fraction(0), truth=window.sharp[-1], outputs={"model": final, "cross_fade": second}, last=True
+        )
+
+
+def score_scene(
+    restorer: "Restorer", scene: Scene, *, factors: Sequence[int], wanted: Sequence[Metric]
+) -> Iterator[Score]:
+    """A frame's tOF is that of the step to it from the frame before, so it depends on the factor."""
+    times = sorted({Fraction(step, factor) for factor in factors for step in range(factor)})
+    measures = {"psnr": metrics.psnr, "ssim": metrics.ssim}
+    previous: dict[int, ScoredFrame] = {}
+    for window in scene.windows():
+        for moment in restore(restorer, window, times):
+            values: dict[tuple[str, Metric], float] = {
+                (method, metric): measures[metric](frame, moment.truth)
+                for method, frame in moment.outputs.items()
+                for metric in wanted
+                if metric in measures
+            }
+            for factor in (factor for factor in factors if (moment.t * factor).denominator == 1):
+                motion = motion_errors(previous[factor], moment) if "tof" in wanted and factor in previous else {}
+                for (method, metric), value in (values | motion).items():
+                    yield Score(scene=scene.name, factor=factor, t=moment.t, method=method, metric=metric, value=value)
+                previous[factor] = moment
+            if moment.last:
+                previous = {}
+
+
+def motion_errors(before: ScoredFrame, after: ScoredFrame) -> dict[tuple[str, Metric], float]:
+    true_flow = metrics.optical_flow(before.truth, after.truth)
+    return {
+        (method, "tof"): metrics.tof(metrics.optical_flow(before.outputs[method], frame), true_flow)
+        for method, frame in after.outputs.items()
+    }
+
+
+def evaluate(
+    restorer: "Restorer", scenes: Sequence[Scene], *, factors: Sequence[int] = (), wanted: Sequence[Metric] = METRICS
+) -> list[Score]:
+    factors = choose_factors(scenes, factors)
+    scores: list[Score] = []
+    for number, scene in enumerate(scenes, start=1):
+        log.info("Scene %d of %d: %s", number, len(scenes), scene.name)
+        scores += score_scene(restorer, scene, factors=factors, wanted=wanted)
+    return scores

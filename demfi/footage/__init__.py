@@ -1,0 +1,1 @@
+"""Makes blurry frames from sharp footage, for training and evaluation. Needs no PyTorch."""

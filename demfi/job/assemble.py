@@ -1,0 +1,59 @@
+"""Makes the finished output from its segments."""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+from demfi.errors import DemfiError
+from demfi.job.destination import Destination
+from demfi.job.output_spec import OutputSpec
+from demfi.job.worker import FRAMES_FOLDER
+from demfi.video.formats import IMAGES, Y4M
+from demfi.video.images import frame_name
+from demfi.video.mux import Others, Segments, join
+from demfi.video.sinks import y4m_header
+
+
+def assemble(
+    paths: Sequence[Path],
+    spec: OutputSpec,
+    destination: Destination,
+    *,
+    frames: int,
+    times_s: Iterable[Fraction],
+    others: Others | None = None,
+) -> None:
+    folder = paths[0].parent
+    if destination.format is IMAGES:
+        assert destination.path is not None
+        # An earlier run may have been stopped while it moved them into place.
+        places = (folder / FRAMES_FOLDER, destination.path)
+        if not all(any((place / frame_name(index)).exists() for place in places) for index in range(frames)):
+            raise DemfiError(f"frames are missing from {folder}; delete that folder and run again")
+        destination.publish(folder / FRAMES_FOLDER, frames)
+        return
+    joined = folder / "joined"
+    try:
+        if destination.format is Y4M:
+            with joined.open("wb") as file:
+                file.write(y4m_header(spec.encoding, spec.rate))
+                for path in paths:
+                    with path.open("rb") as segment:
+                        shutil.copyfileobj(segment, file)
+        else:
+            video = Segments(
+                paths=paths,
+                encoding=spec.encoding,
+                rate=spec.rate,
+                constant_rate=spec.constant_rate,
+                display_matrix=spec.geometry.picture.display_matrix,
+                times_s=times_s,
+            )
+            join(joined, destination.format, video, others)
+        with joined.open("rb+") as file:  # On disk before the segments go.
+            os.fsync(file.fileno())
+        destination.publish(joined, frames)
+    finally:
+        joined.unlink(missing_ok=True)

@@ -1,0 +1,162 @@
+"""One input to one output."""
+
+import errno
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import av
+
+from demfi.errors import DemfiError
+from demfi.job.assemble import assemble
+from demfi.job.destination import Destination
+from demfi.job.options import Options
+from demfi.job.output_spec import picture_notes
+from demfi.job.piped import piped_frames, piped_spec
+from demfi.job.plan import Plan, make_plan
+from demfi.job.progress import Progress, Result, Status
+from demfi.job.task import BackendIdentity, Executor, Task
+from demfi.job.worker import Worker, write_segment
+from demfi.job.workspace import Workspace
+from demfi.video.container import PIPE
+from demfi.video.mux import Others
+from demfi.video.source import Input, VideoFile
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    """Making one checks the input and the output, and writes nothing."""
+
+    def __init__(self, src: str, dst: str, options: Options, progress: Progress | None = None) -> None:
+        self._began = time.monotonic()
+        self._first_frame_s: float | None = None
+        self._progress = progress or (lambda status: None)
+        self.options = options
+        self.destination = Destination.of(dst, source=src, overwrite=options.overwrite)
+        given = Input(path=src, rate=options.input_fps, accept_damage=options.accept_damage)
+        self.source = given.open()
+        self.input = given if src == PIPE else replace(given, path=str(Path(src).resolve()))
+        out = self.destination.path
+        self.workspace = Workspace(out, self.input.path, options) if out else None
+
+    def run(self, executor: Executor) -> Result:
+        if not isinstance(executor, Worker) and (self.input.path == PIPE or self.workspace is None):
+            raise DemfiError("a pipe cannot be shared between workers; use files, or drop --workers and --ray-address")
+        with self._explained():
+            if self.workspace is None:
+                return self._run(executor)
+            with self.workspace.claimed():
+                return self._run(executor)
+
+    def plan(self, executor: Executor) -> tuple[Plan, bool]:
+        """The plan, and whether it is an earlier run's."""
+        saved = self.workspace.load() if self.workspace else None
+        if saved is not None and saved.engine.model_hash == executor.engine().model_hash:
+            return saved, True
+        return make_plan(
+            self.input, self.source, self.destination.format, self.options, executor, self._progress
+        ), False
+
+    def _run(self, executor: Executor) -> Result:
+        if self.input.path == PIPE:
+            assert isinstance(executor, Worker)
+            return self._run_piped(executor)
+        workspace = self.workspace
+        plan, resumed = self.plan(executor)
+        if workspace and not resumed:
+            if workspace.has_other_work():
+                log.info("starting afresh, since the unfinished run had another input or other options")
+            workspace.reset()
+            workspace.save(plan)
+        for note in [*plan.notes, *(track for track in plan.tracks if track.action in ("convert", "drop"))]:
+            log.info("%s", note)
+        finished = {s.index: s.outputs for s in plan.segments if workspace and workspace.segment(s.index).exists()}
+        if finished:
+            log.info("resuming: %d of %d segments are finished", len(finished), len(plan.segments))
+        self._run_segments(plan, executor, finished)
+        if workspace:
+            self._progress(Status("joining", plan.frames, plan.frames))
+            others = None
+            if isinstance(self.source, VideoFile):
+                others = Others(
+                    path=plan.input.path, tracks=plan.tracks, retiming=plan.retiming, video_start_s=plan.scan.start_s
+                )
+            paths = [workspace.segment(segment.index) for segment in plan.segments]
+            assemble(paths, plan.spec, self.destination, frames=plan.frames, times_s=plan.times_s(), others=others)
+        return self._result(plan.frames, sum(finished.values()), plan.engine)
+
+    def _run_segments(self, plan: Plan, executor: Executor, finished: dict[int, int]) -> None:
+        workspace, counts, total = self.workspace, dict(finished), sum(finished.values())
+        waiting = [segment.index for segment in plan.segments if segment.index not in finished]
+
+        def on_frames(index: int, count: int) -> None:
+            nonlocal total
+            total += count - counts.get(index, 0)
+            counts[index] = count
+            self._report(total, plan.frames)
+
+        self._progress(Status("restoring", total, plan.frames))
+        started: set[int] = set()
+
+        def tasks() -> Iterator[Task]:
+            for index in waiting:
+                started.add(index)
+                yield plan.task(plan.segments[index], workspace.segment(index) if workspace else None)
+
+        for task, tile in executor.run(tasks(), on_frames):
+            on_frames(task.segment.index, task.segment.outputs)
+            if tile != task.segment.tile:  # Memory ran out. The segments to come start with the smaller tile.
+                for index in {task.segment.index, *waiting} - (started - {task.segment.index}):
+                    plan.segments[index] = replace(plan.segments[index], tile=tile)
+                if workspace:
+                    workspace.save(plan)
+
+    def _run_piped(self, worker: Worker) -> Result:
+        """Standard input can be read only once, so it is one segment, with cuts found on the way."""
+        spec = piped_spec(self.source, self.destination.format, self.options, worker)
+        for note in picture_notes(spec, self.destination.format):
+            log.info("%s", note)
+        path = None
+        if self.workspace:
+            self.workspace.reset()
+            path = self.workspace.segment(0)
+        self._progress(Status("restoring"))
+        frames = piped_frames(self.source, spec, self.options)
+        count = write_segment(frames, spec, worker.restorer(), path, 0, lambda done: self._report(done, None))
+        if path:
+            times_s = (Fraction(number) / spec.rate for number in range(count + 1))
+            assemble([path], spec, self.destination, frames=count, times_s=times_s)
+        return self._result(count, 0, worker.engine())
+
+    def _report(self, done: int, total: int | None) -> None:
+        if self._first_frame_s is None:
+            self._first_frame_s = time.monotonic() - self._began
+        self._progress(Status("restoring", done, total))
+
+    def _result(self, frames: int, resumed: int, engine: BackendIdentity) -> Result:
+        seconds = time.monotonic() - self._began
+        return Result(
+            frames=frames,
+            resumed_frames=resumed,
+            seconds=seconds,
+            first_frame_s=self._first_frame_s,
+            backend=str(engine),
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            raise DemfiError("the program that reads standard output has stopped; see its own message") from None
+        except (OSError, av.FFmpegError) as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            cause, remedy = ("the disk is full", "free some space") if full else (error.strerror or error, "mend that")
+            raise DemfiError(
+                f"cannot finish {self.destination.name}: {cause}; {remedy} and run the same command to continue"
+            ) from error

@@ -1,0 +1,56 @@
+"""`demfi.process`."""
+
+import os
+from contextlib import closing
+from typing import Unpack
+
+from demfi.errors import DemfiError
+from demfi.job.job import Job
+from demfi.job.options import Keywords, ModelChoice, Options
+from demfi.job.progress import Progress, Result
+from demfi.job.task import Executor
+from demfi.job.worker import Worker
+from demfi.runtime.restorer import Restorer
+
+
+def process(
+    src: str | os.PathLike[str],
+    dst: str | os.PathLike[str],
+    *,
+    restorer: Restorer | None = None,
+    workers: int | None = None,
+    ray_address: str | None = None,
+    progress: Progress | None = None,
+    **keywords: Unpack[Keywords],
+) -> Result:
+    """Restore a video, as `demfi run` does: `process("in.mp4", "out.mp4", factor=8)`.
+
+    A call that was interrupted continues when it is made again. A mistake raises `DemfiError`.
+
+    Args:
+        src: A video, a folder of images, or "-" for Y4M on standard input.
+        dst: A video, a folder for images (a name that ends in "/", or a folder that exists), or "-".
+        restorer: One from `demfi.load`, to use instead of loading a model. It stays open.
+        workers: How many Ray workers share the segments.
+        ray_address: A Ray cluster to join.
+        progress: Called with a `Status` after every frame.
+        keywords: The options of `demfi run`, with `_` for `-`: factor, fps, start, lossless, model, backend and so on.
+    """
+    options = Options.parse(keywords)
+    if restorer is not None and (options.model != ModelChoice() or workers is not None or ray_address):
+        raise DemfiError("`restorer` is already loaded; give it, or the model's options and workers, but not both")
+    job = Job(os.fspath(src), os.fspath(dst), options, progress)
+    executor = (
+        Worker(options.model, restorer=restorer) if restorer else open_executor(options.model, workers, ray_address)
+    )
+    with closing(executor):
+        return job.run(executor)
+
+
+def open_executor(choice: ModelChoice, workers: int | None, ray_address: str | None) -> Executor:
+    """Nothing is loaded or started until the executor is first used."""
+    if workers is None and ray_address is None:
+        return Worker(choice)
+    from demfi.job.cluster.executor import RayExecutor
+
+    return RayExecutor(choice, workers=workers, address=ray_address)

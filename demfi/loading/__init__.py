@@ -1,0 +1,1 @@
+"""Finds a model and a backend for it: `demfi.load`."""

@@ -1,0 +1,135 @@
+"""Chooses a backend, and opens it on a model."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from itertools import chain
+from typing import Literal, NamedTuple, cast, get_args
+
+from demfi.bundle.form import Precision, Sampling
+from demfi.errors import DemfiError
+from demfi.loading.model_files import ModelFiles
+from demfi.runtime import gpus, host
+from demfi.runtime.backend import Backend, Unavailable
+from demfi.runtime.pytorch import library as pytorch
+
+log = logging.getLogger(__name__)
+
+BackendName = Literal["auto", "tensorrt", "onnxruntime", "torch"]
+
+_PROBES = {"tensorrt": "tensorrt.backend", "torch": "pytorch.library", "onnxruntime": "ort.library"}
+
+
+class Choice(NamedTuple):
+    backend: str
+    device: str
+
+    def probe(self) -> str:
+        """One line on what would run, or `Unavailable`."""
+        return str(import_module(f"demfi.runtime.{_PROBES[self.backend]}").probe(self.device))
+
+
+def choices(backend: str = "auto", device: object = None) -> list[Choice]:
+    """What the user's wishes allow, fastest first."""
+    if backend not in get_args(BackendName):
+        raise DemfiError(f"backend is {backend!r}; use one of {', '.join(get_args(BackendName))}")
+    if device is not None:
+        devices = [host.parse_device(device)]
+    else:
+        devices = ["cuda:0"] if backend == "tensorrt" else ["cuda:0", "cpu"] if gpus.names() else ["cpu"]
+    if backend != "auto":
+        return [Choice(backend, each) for each in devices]
+    order = {True: ("onnxruntime", "torch"), False: ("tensorrt", "torch", "onnxruntime")}
+    return [Choice(name, each) for each in devices for name in order[each == "cpu"]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opener:
+    """Opens backends on one model."""
+
+    model: ModelFiles
+    precision: str | None = None
+    threads: int | None = None
+    compile: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and self.threads < 1:
+            raise DemfiError(f"threads is {self.threads}; use 1 or more")
+        if self.precision not in (None, *get_args(Precision)):
+            raise DemfiError(f"precision is {self.precision!r}; use one of {', '.join(get_args(Precision))}")
+        bundle = self.model.given_bundle
+        offered = bundle.precisions if bundle else ("fp32", "fp16")
+        if self.precision not in (None, *offered):
+            maker = "export" if self.precision in ("fp32", "fp16") else "calibrate"
+            raise DemfiError(
+                f"{self.model.name} gives {' or '.join(offered)}, not {self.precision}; "
+                f"make a bundle with `demfi {maker} --precision {self.precision}`, and give that to --model"
+            )
+
+    def open(self, options: list[Choice], *, check_engines: bool = True) -> Backend:
+        """The first of `options` that works."""
+        working = self._working(options)
+        reasons: list[Unavailable] = []
+        for backend in working:
+            if isinstance(backend, Unavailable):
+                reasons.append(backend)
+                continue
+            if reasons and backend.info.device == "cpu" and options[0].device != "cpu":
+                log.warning("the GPU is not used: %s (`demfi doctor` has more)", reasons[0])
+            if backend.info.backend != "tensorrt" or not check_engines:
+                return backend
+            from demfi.runtime.parity.engine_check import CheckedBackend
+
+            others = (other for other in working if not isinstance(other, Unavailable))
+            candidates = chain([backend], self._with_gather(backend.info.device), others)
+            return CheckedBackend(candidates, open_reference=self.reference)
+        raise reasons[0]
+
+    def reference(self, *, boosts: int | None = None) -> Backend:
+        """Plain FP32 on the CPU: PyTorch, or without it or the weights, ONNX Runtime on the bundle's own graphs."""
+        if self.model.weights and pytorch.installed():
+            from demfi.runtime.pytorch.backend import TorchBackend
+
+            boosts = self.model.boosts if boosts is None else boosts
+            return TorchBackend(self.model.net, boosts=boosts, threads=self.threads, reference=True)
+        from demfi.runtime.ort.backend import OrtBackend
+
+        return OrtBackend(self.model.bundle, threads=self.threads, reference=True)
+
+    def _working(self, options: list[Choice]) -> Iterator[Backend | Unavailable]:
+        for choice in options:
+            try:
+                choice.probe()  # Before any export, which would be wasted.
+                yield self._open(choice)
+            except Unavailable as reason:
+                log.debug("%s on %s is not used: %s", *choice, reason)
+                yield reason
+
+    def _with_gather(self, device: str) -> Iterator[Backend]:
+        """Some TensorRT releases get GridSample wrong inside an FP16 network. Sampling with Gather avoids it."""
+        if self.model.bundle.sampling == "native":
+            yield self._open(Choice("tensorrt", device), sampling="gather")
+
+    def _open(self, choice: Choice, *, sampling: Sampling | None = None) -> Backend:
+        bundle, device = self.model.given_bundle, choice.device
+        default = bundle.precision if bundle else "fp32" if device == "cpu" else "fp16"
+        precision = cast(Precision, self.precision or default)
+        if choice.backend == "tensorrt":
+            from demfi.runtime.tensorrt.backend import TensorRTBackend
+
+            return TensorRTBackend(self.model.bundle, device=device, precision=precision, sampling=sampling)
+        if choice.backend == "onnxruntime":
+            from demfi.runtime.ort.backend import OrtBackend
+
+            return OrtBackend(self.model.bundle, device=device, precision=precision, threads=self.threads)
+        from demfi.runtime.pytorch.backend import TorchBackend
+
+        return TorchBackend(
+            self.model.net,
+            device=device,
+            precision=precision,
+            boosts=self.model.boosts,
+            threads=self.threads,
+            compile=self.compile,
+        )

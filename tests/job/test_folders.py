@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from demfi.errors import DemfiError
+from tests.job.fakes import run
+from tests.video.clips import decode, pan, pattern, video
+
+
+def images(folder):
+    return [np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"))]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Ten grey levels, in every kind of image."""
+    folder = tmp_path / "frames"
+    folder.mkdir()
+    kinds = {
+        2: ("L", "png"),
+        3: ("RGBA", "png"),
+        4: ("RGB", "JPG"),
+        5: ("P", "png"),
+        6: ("RGB", "tif"),
+        7: ("LA", "png"),
+        8: ("L", "jpeg"),
+        9: ("RGB", "bmp"),
+    }
+    for number in range(1, 11):
+        mode, suffix = kinds.get(number, ("RGB", "png"))
+        Image.new("L", (24, 16), 100 + 6 * number).convert(mode).save(folder / f"{number}.{suffix}")
+    (folder / "Thumbs.db").write_bytes(b"not an image")
+    (folder / "._1.png").write_bytes(b"nor this")
+    return folder
+
+
+def test_images_of_every_kind_go_in_natural_order(folder, tmp_path):
+    run(folder, f"{tmp_path}/out/")
+    assert [image[8, 8].tolist() for image in images(tmp_path / "out")] == [
+        [min(level, 160)] * 3 for level in range(106, 166, 3)
+    ]
+    assert video(run(folder, tmp_path / "out.mp4", input_fps=12))["r_frame_rate"] == "24/1"
+
+
+def test_one_deep_image_keeps_the_output_deep(folder, tmp_path):
+    ramp = (np.arange(24 * 16).reshape(16, 24) * 3 + 40000).astype(np.uint16)
+    Image.fromarray(ramp).save(folder / "10.png")
+    run(folder, f"{tmp_path}/out/", factor=1)
+    assert np.array_equal(decode(tmp_path / "out" / "00000010.png", "rgb48le").reshape(16, 24, 3)[..., 1], ramp)
+    assert set(decode(tmp_path / "out" / "00000001.png", "rgb48le")[0]) == {106 * 257}
+    assert np.array_equal(
+        decode(run(folder, tmp_path / "out.mkv", factor=1, lossless=True), "gbrp16le")[9, : 24 * 16], ramp.ravel()
+    )
+    assert video(run(folder, tmp_path / "out.mp4"))["pix_fmt"] == "yuv420p10le"
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_photos_are_turned_as_their_exif_says(tmp_path, orientation):
+    from PIL import ImageOps
+
+    (tmp_path / "in").mkdir()
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(pan(0, 1)[0]).save(tmp_path / "in" / "a.jpg", exif=exif, quality=95)
+    run(tmp_path / "in", f"{tmp_path}/out/", factor=1)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "in" / "a.jpg")))
+    assert np.abs(images(tmp_path / "out")[0].astype(int) - expected).mean() < 2
+
+
+def test_a_wrong_image_is_named(folder, tmp_path):
+    Image.new("RGB", (20, 16)).save(folder / "11.png")
+    with pytest.raises(DemfiError, match=r"11\.png is 20x16, but 1\.png is 24x16"):
+        run(folder, tmp_path / "out.mp4")
+    (folder / "11.png").write_bytes((folder / "1.png").read_bytes()[:50])
+    with pytest.raises(DemfiError, match=r"11\.png is not a readable image"):
+        run(folder, tmp_path / "out.mp4")
+
+
+def test_overwriting_a_folder_replaces_only_frames(tmp_path):
+    source, out = pattern(tmp_path / "in.mp4", "-pix_fmt yuv444p", frames=26), tmp_path / "out"
+    out.mkdir()
+    (out / "notes.txt").write_text("mine")
+    run(source, out, factor=3)
+    with pytest.raises(DemfiError, match="already holds images"):
+        run(source, out)
+    run(source, out, overwrite=True)
+    assert (len(images(out)), (out / "notes.txt").read_text()) == (52, "mine")
+    assert np.abs(np.stack(images(out)[::2]) - decode(source)).mean() < 1
+
+
+@pytest.mark.parametrize("name", ["a b", 'it\'s "x"', "%d", "%03d", "http:x", "pipe:1", "動画", "[red]*?"])
+def test_names_are_never_patterns_or_protocols(tmp_path, monkeypatch, name):
+    (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path / name)
+    pattern(tmp_path / "plain.mp4", frames=2).rename(f"{name}.mp4")
+    run(f"{name}.mp4", f"{name}/")
+    (tmp_path / name / name / "00000004.png").rename(tmp_path / name / name / f"z{name}.png")
+    run(name, f"{name}.mkv")
+    (tmp_path / name / f"{name}.mkv").rename(tmp_path / "out.mkv")
+    assert len(decode(tmp_path / "out.mkv")) == 8

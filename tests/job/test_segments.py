@@ -1,0 +1,94 @@
+"""The timing logic, for any timestamps, cuts and rate."""
+
+import math
+from fractions import Fraction
+from itertools import accumulate, pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from demfi.job.segments import split
+from demfi.timing import Moment, Pace, shots, steps
+
+quick = settings(derandomize=True, deadline=None, max_examples=60)
+paces = st.builds(Pace, factor=st.integers(1, 5)) | st.builds(
+    Pace, fps=st.fractions(Fraction(1, 3), 90, max_denominator=1001)
+)
+
+
+@st.composite
+def timelines(draw):
+    count = draw(st.integers(1, 90))
+    random = draw(st.randoms(use_true_random=False))
+    times = [0, *accumulate(Fraction(random.randint(1, 90), 1001) for _ in range(count))]
+    kinds = ["", *random.choices(["", "cut", "repeat"], [5, 1, 2], k=count - 1)]
+    return [
+        Moment(Fraction(a), b, kind == "cut", kind == "repeat")
+        for (a, b), kind in zip(pairwise(times), kinds, strict=True)
+    ]
+
+
+def outputs(numbered, pace):
+    """Each output frame as the four input frames that the network reads, and its t."""
+    made = []
+    for shot in shots(numbered):
+        listed = list(steps(shot, pace))
+        for at, step in enumerate(listed):
+            window = tuple(listed[min(max(at + offset, 0), len(listed) - 1)].frame for offset in (-1, 0, 1, 2))
+            # A shot's last frame comes from the window before it, which reaches one frame further back.
+            reach = listed[max(at - 2, 0)].frame if step.last else None
+            made += [(window, reach, t) for t in step.times]
+    return made
+
+
+@quick
+@given(timelines(), paces)
+def test_times_increase_and_keep_the_duration(moments, pace):
+    times = [time for moment in moments for time in pace.times_s(moment)]
+    assert times[0] == 0
+    assert all(a < b for a, b in pairwise([*times, moments[-1].end_s]))
+    if pace.fps:
+        assert times == [k / pace.fps for k in range(math.ceil(moments[-1].end_s * pace.fps))]
+    else:
+        assert times[:: pace.factor] == [moment.start_s for moment in moments]
+
+
+@quick
+@given(timelines(), paces)
+def test_no_window_spans_a_cut_and_each_t_is_the_true_time(moments, pace):
+    shot_of = list(accumulate(moment.cut for moment in moments))
+    times = [time for moment in moments for time in pace.times_s(moment)]
+    for (window, _, t), time in zip(outputs(enumerate(moments), pace), times, strict=True):
+        assert len({shot_of[index] for index in window}) == 1
+        assert not any(moments[index].repeat for index in window)
+        assert 0 <= t < 1
+        before, after = moments[window[1]].start_s, moments[window[2]].start_s
+        assert before == after or before + t * (after - before) == time
+
+
+@quick
+@given(timelines(), paces)
+def test_segments_give_the_frames_of_one_straight_run(moments, pace):
+    made = []
+    for segment in split(moments, pace, context=2):
+        frames = range(segment.context_first, segment.context_stop)
+        own = outputs([(i, moments[i]._replace(context=not segment.first <= i < segment.stop)) for i in frames], pace)
+        assert (len(made), len(own)) == (segment.first_output, segment.outputs)
+        assert own
+        made += own
+    assert made == outputs(enumerate(moments), pace)
+
+
+def test_two_hours_of_film_do_not_drift():
+    rate, pace = Fraction(24000, 1001), Pace(fps=Fraction(60))
+    count = round(7200 * rate)
+    moments = [Moment(index / rate, (index + 1) / rate) for index in range(count)]
+    last = split(moments, pace, context=2)[-1]
+    total = last.first_output + last.outputs
+    assert total == math.ceil(count * 60 / rate)
+    assert pace.times_s(moments[-1])[-1] == Fraction(total - 1, 60)
+
+
+def test_a_few_hundred_frames_make_several_segments():
+    moments = [Moment(Fraction(index), Fraction(index + 1)) for index in range(200)]
+    assert len(split(moments, Pace(factor=2), context=2)) >= 4

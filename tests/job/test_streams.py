@@ -1,0 +1,108 @@
+"""All that a file holds beside the main video."""
+
+import pytest
+
+from tests.job.fakes import Stopped, run, stop_at
+from tests.video.clips import H264, ffmpeg, packets, pattern, probe, sound, streams, times
+
+SUBTITLES = "1\n00:00:00,200 --> 00:00:00,500\nGrüße, 世界\n\n2\n00:00:01,000 --> 00:00:01,600\n<i>Two</i>\nlines\n"
+CHAPTERS = ";FFMETADATA1\ntitle=Holiday\n" + "".join(
+    f"[CHAPTER]\nTIMEBASE=1/1000\nSTART={start}\nEND={start + 1000}\ntitle={title}\n"
+    for start, title in [(0, "One"), (1000, "Two")]
+)
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    """Audio first, then a small video, the main one, more audio, subtitles, a cover and a font."""
+    folder = tmp_path_factory.mktemp("film")
+    (folder / "a.srt").write_text(SUBTITLES)
+    (folder / "meta").write_text(CHAPTERS)
+    (folder / "font.ttf").write_bytes(b"font")
+    pattern(folder / "cover.png", "", frames=1)
+    ffmpeg(
+        "-f lavfi -i sine=d=2 -f lavfi -i testsrc2=s=32x32:d=2 -f lavfi -i testsrc2=s=64x48:d=2 -i",
+        *(folder / "a.srt", "-i", folder / "meta", "-attach", folder / "cover.png", "-attach", folder / "font.ttf"),
+        f"-map 0 -map 1 -map 2 -map 0 -map 3 -map 3 -map_metadata 4 {H264} -c:a:0 ac3 -c:a:1 pcm_s16le -ac:a:1 6",
+        "-c:s:0 srt -c:s:1 ass -disposition:v:0 0 -disposition:v:1 default -disposition:s:1 forced",
+        "-metadata:s:a:1 language=deu -metadata:s:s:0 language=jpn",
+        "-metadata:s:t:0 mimetype=image/png -metadata:s:t:1 mimetype=font/ttf",
+        folder / "film.mkv",
+    )
+    return folder / "film.mkv"
+
+
+def codecs(path):
+    return [stream.get("codec_name", "") for stream in probe(path)["streams"] if stream["codec_type"] != "data"]
+
+
+def subtitles(path, index=0):
+    return ffmpeg("-copyts -i", path, f"-map 0:s:{index} -f srt -").decode().replace("\r", "").strip()
+
+
+def chapters(path):
+    return [(float(c["start_time"]), float(c["end_time"]), c["tags"]["title"]) for c in probe(path)["chapters"]]
+
+
+def test_matroska_keeps_everything(film, tmp_path):
+    out = run(film, tmp_path / "out.mkv")
+    assert sorted(codecs(out)) == sorted(codecs(film))
+    assert [(stream["width"], stream["disposition"]["default"]) for stream in streams(out, "video")[:2]] == [
+        (64, 1),
+        (32, 0),
+    ]
+    assert (len(times(out)), len(packets(out, "v:1"))) == (100, 50)
+    assert ffmpeg("-i", out, "-map 0:a:0 -c copy -f ac3 -") == ffmpeg("-i", film, "-map 0:a:0 -c copy -f ac3 -")
+    assert streams(out, "audio")[1]["tags"]["language"] == "deu"
+    assert streams(out, "subtitle")[1]["disposition"]["forced"] == 1
+    assert (chapters(out), probe(out)["format"]["tags"]["title"]) == (chapters(film), "Holiday")
+
+
+def test_mp4_converts_what_it_must_and_back(film, tmp_path):
+    out = run(film, tmp_path / "out.mp4")
+    assert codecs(out) == ["h264", "ac3", "h264", "aac", "mov_text", "mov_text", "png"]
+    assert streams(out, "audio")[1]["channels"] == 6
+    assert streams(out, "subtitle")[0]["tags"]["language"] == "jpn"
+    assert subtitles(out) == subtitles(film)
+    assert chapters(out) == chapters(film)
+    back = run(out, tmp_path / "back.mkv", factor=1)
+    assert codecs(back) == ["h264", "ac3", "h264", "aac", "subrip", "subrip", "png"]
+    assert "世界" in subtitles(back)
+    assert packets(back, "s:0")[1][1] == pytest.approx(0.6, abs=2e-3)
+
+
+def test_what_cannot_be_kept_is_named_before_work_starts(film, tmp_path, notes):
+    with pytest.raises(Stopped):
+        run(film, tmp_path / "out.mp4", progress=stop_at(0))
+    assert "attachment (font.ttf): not kept" in notes.text
+    assert "(pcm_s16le, deu): converted to aac" in notes.text
+
+
+def test_webm_gets_its_own_codecs(film, tmp_path, notes):
+    assert codecs(run(film, tmp_path / "out.webm")) == ["vp9", "opus", "opus", "webvtt", "webvtt"]
+    assert notes.text.count("not kept") == 3
+
+
+def test_data_tracks_are_named_and_the_time_code_is_kept(tmp_path, notes):
+    source = pattern(tmp_path / "in.mov", f"{H264} -timecode 01:02:03:04")
+    assert streams(run(source, tmp_path / "out.mov", factor=1), "data")[0]["tags"]["timecode"] == "01:02:03:04"
+    run(source, tmp_path / "out.mkv")
+    assert "stream 1, data (eng): not kept" in notes.text
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_slow_motion_stretches_subtitles_and_chapters(film, tmp_path, suffix):
+    out = run(film, tmp_path / f"out.{suffix}", factor=3, slow_motion=True)
+    expected = [(3 * start, 3 * length) for start, length in packets(film, "s:0")]
+    shown = [span for span in packets(out, "s:0") if any(abs(span[0] - start) < 0.03 for start, _ in expected)]
+    assert [length for _, length in shown] == pytest.approx([length for _, length in expected], abs=2e-3)
+    assert chapters(out) == [(0, 3, "One"), (3, pytest.approx(6, abs=0.03), "Two")]
+    assert len(sound(out)) / 8000 == pytest.approx(6, abs=0.1)
+
+
+def test_a_range_cuts_subtitles_and_chapters(film, tmp_path, notes):
+    out = run(film, tmp_path / "out.mp4", start=0.8, end=1.4)
+    assert "世界" not in subtitles(out)
+    assert "00:00:00,200 --> 00:00:00,600" in subtitles(out)
+    assert chapters(out) == [(0, pytest.approx(0.2, abs=0.01), "One"), (pytest.approx(0.2, abs=0.01), 0.6, "Two")]
+    assert "second video" in notes.text
