@@ -1,0 +1,84 @@
+"""The one loader for what users store or write: settings, manifests, recipes, tables, plans and checkpoints.
+
+A record is a dataclass. msgspec checks plain values against its annotations, and this module words the errors.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from demfi.errors import DemfiError
+
+T = TypeVar("T")
+
+
+def parse(kind: type[T], values: object, *, what: str) -> T:
+    """Build a `kind` from plain values. A missing, mistyped or unknown field is a `DemfiError` that names it.
+
+    `what` opens the message, as in "the recipe lite.toml". A `ValueError` from `__post_init__` is reported likewise.
+    """
+    try:
+        record = msgspec.convert(values, kind, dec_hook=_from_plain)
+    except msgspec.ValidationError as error:
+        raise DemfiError(f"{what} is not valid: {str(error).replace('`$.', '`')}") from error
+    for name, known in _unknown_fields(values, record):
+        raise DemfiError(f"{what} has the unknown field {name!r}; the fields are {', '.join(known)}")
+    return record
+
+
+def read_json(data: bytes | str, *, what: str) -> dict[str, Any]:
+    """A JSON object, for a caller that checks its version or migrates it before `parse`."""
+    try:
+        values = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise DemfiError(f"{what} is damaged: {error}") from error
+    return parse(dict[str, Any], values, what=what)
+
+
+def check_version(found: object, newest: int, *, what: str) -> int:
+    if type(found) is not int or found < 1:
+        raise DemfiError(f"{what} is not valid: its format version is {found!r}")
+    if found > newest:
+        raise DemfiError(f"{what} has format {found}, and this demfi reads up to {newest}; upgrade demfi")
+    return found
+
+
+def to_plain(record: object) -> Any:
+    """The values from which `parse` makes `record` again."""
+    return msgspec.to_builtins(record, enc_hook=_as_text)
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, Fraction | os.PathLike):
+        raise NotImplementedError(f"a record cannot hold a {type(value).__name__}")
+    return str(value)
+
+
+def _from_plain(kind: type, value: Any) -> object:
+    if kind not in (Fraction, Path):
+        raise NotImplementedError(f"a record cannot hold a {kind.__name__}")
+    try:
+        return kind(value)
+    except ZeroDivisionError:
+        raise ValueError(f"{value!r} divides by zero") from None
+
+
+def _unknown_fields(values: object, record: object, path: str = "") -> Iterator[tuple[str, list[str]]]:
+    """msgspec passes over a dataclass's unknown fields, which would hide a misspelt setting."""
+    if isinstance(values, Mapping):
+        names = getattr(record, "__dataclass_fields__", None)
+        for key, value in values.items():
+            if isinstance(record, Mapping):
+                yield from _unknown_fields(value, record.get(key), f"{path}{key}.")
+            elif names and key in names:
+                yield from _unknown_fields(value, getattr(record, key), f"{path}{key}.")
+            elif names:
+                yield f"{path}{key}", list(names)
+    elif isinstance(values, list) and isinstance(record, list | tuple) and values and isinstance(values[0], Mapping):
+        for index, pair in enumerate(zip(values, record, strict=True)):
+            yield from _unknown_fields(*pair, f"{path}{index}.")
