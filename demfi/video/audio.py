@@ -24,7 +24,7 @@ class ConvertAudio:
         rate = self._decoder.sample_rate if not rates or self._decoder.sample_rate in rates else 48000
         channels = self._decoder.layout.nb_channels
         self._stream = cast(Any, output.add_stream(encoder, rate, layout=_LAYOUTS.get(channels, "7.1")))
-        self._stream.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * min(channels, 8)
+        self._stream.codec_context.bit_rate = min(_BITS_PER_CHANNEL, 4 * rate) * min(channels, 8)
         self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, rate)
         label_like(self._stream, source)
         self._retiming, self._rate, self._continuity = retiming, rate, Continuity(source)
@@ -48,7 +48,7 @@ class ConvertAudio:
 
     def _push(self, frame: AudioFrame) -> Iterator[av.Packet]:
         retime = self._retiming
-        if frame.pts is None or frame.time_base is None:
+        if frame.pts is None or not frame.time_base:
             return
         start_s = frame.pts * frame.time_base
         end_s = start_s + Fraction(frame.samples, frame.sample_rate)

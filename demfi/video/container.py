@@ -1,8 +1,10 @@
 """Opens files through FFmpeg so that a path is only ever a path."""
 
 import sys
+import warnings
+from fractions import Fraction
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import av
 from av.container import Container, InputContainer, OutputContainer
@@ -12,6 +14,15 @@ from av.video.stream import VideoStream
 from demfi.errors import DemfiError
 
 PIPE = "-"
+# Old files have tags that are not UTF-8. PyAV 19 keeps their bytes by itself, and 18 has to be told.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+# demfi words its own message for an option that nothing takes.
+warnings.filterwarnings("ignore", ".* did not use these options", module=r"demfi\.")
+
+
+def fraction(rational: Any) -> Fraction:
+    """One of PyAV's rates, time bases or aspect ratios, whose type depends on its version. Zero if it is unknown."""
+    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
 def open_input(path: str | Path) -> InputContainer:
@@ -29,9 +40,9 @@ def open_input(path: str | Path) -> InputContainer:
     if path.stat().st_size == 0:
         raise DemfiError(f"{path} is empty; copy or download it again")
     # A `%d` is not a pattern, and a playlist cannot reach the network.
-    options = {"pattern_type": "none", "protocol_whitelist": "file"}
+    options = {"protocol_whitelist": "file"} | ({"pattern_type": "none"} if "%" in str(path.absolute()) else {})
     try:
-        return av.open(f"file:{path.absolute()}", "r", container_options=options, metadata_errors="replace")
+        return av.open(f"file:{path.absolute()}", "r", container_options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         raise DemfiError(
             f"{path} is not a video, or is truncated ({error.strerror}); check that it plays, or copy it again"
@@ -39,7 +50,7 @@ def open_input(path: str | Path) -> InputContainer:
 
 
 def open_output(path: Path, muxer: str, options: dict[str, str] | None = None) -> OutputContainer:
-    return av.open(f"file:{path.absolute()}", "w", muxer, container_options=options)
+    return av.open(f"file:{path.absolute()}", "w", muxer, container_options=options, **ANY_TAGS)
 
 
 def clock_may_jump(container: Container) -> bool:
@@ -56,4 +67,7 @@ def main_video(container: InputContainer, name: str | Path) -> VideoStream:
     videos = [stream for stream in videos if stream.codec_context is not None]
     if not videos:
         raise DemfiError(f"{name} has a video codec that cannot be decoded; convert it to H.264 or FFV1 first")
-    return max(videos, key=lambda s: (bool(s.disposition & Disposition.default), s.width * s.height))
+    return max(
+        videos,
+        key=lambda s: (bool(s.disposition & Disposition.default), s.codec_context.width * s.codec_context.height),
+    )

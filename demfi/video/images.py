@@ -12,6 +12,7 @@ from av.video.frame import VideoFrame
 
 from demfi.errors import DemfiError
 from demfi.video.colour import BT601, LUMA, Colour, Converter, bit_depth, is_yuv
+from demfi.video.container import ANY_TAGS
 from demfi.video.geometry import turn_upright
 from demfi.video.picture import Picture, check_size, display_matrix
 from demfi.video.timestamps import Clock
@@ -70,7 +71,7 @@ class ImageFolder:
 
 def _read(path: Path) -> VideoFrame:
     try:
-        with av.open(io.BytesIO(path.read_bytes()), "r", metadata_errors="replace") as container:
+        with av.open(io.BytesIO(path.read_bytes()), "r", **ANY_TAGS) as container:
             stream = container.streams.video[0]
             stream.codec_context.options = {"err_detect": "explode"}
             frame = next(container.decode(stream))

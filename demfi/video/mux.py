@@ -14,7 +14,7 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.container import main_video, open_input, open_output
+from demfi.video.container import fraction, main_video, open_input, open_output
 from demfi.video.encoding import Encoding
 from demfi.video.formats import Format
 from demfi.video.stream_copy import Retiming, StreamCopier, fresh_tags, label_like
@@ -117,8 +117,7 @@ def _numbered(path: Path, rate: Fraction, headers: bytes | None) -> Iterator[tup
 def _video_packets(
     stream: VideoStream, video: Segments, delay_s: Fraction, headers: bytes | None
 ) -> Iterator[av.Packet]:
-    time_base = stream.time_base
-    assert time_base is not None
+    time_base = fraction(stream.time_base)
     ticks = output_ticks(video.times_s, time_base) + round(delay_s / time_base)
     # The most places that a frame is stored later than it is shown. Decoding times run that far behind.
     lag = max(
@@ -157,7 +156,7 @@ def _carry(source: InputContainer, copiers: dict[int, StreamCopier], retiming: R
 def _copy_chapters(source: InputContainer, output: OutputContainer, retiming: Retiming) -> None:
     chapters = []
     for chapter in source.chapters():
-        base = chapter["time_base"] or Fraction(1, 1000)
+        base = fraction(chapter["time_base"]) or Fraction(1, 1000)
         if span := retiming.span(chapter["start"] * base, chapter["end"] * base):
             chapter["start"], chapter["end"] = (round(time_s * 1000) for time_s in span)
             chapter["time_base"] = Fraction(1, 1000)

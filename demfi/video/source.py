@@ -14,7 +14,7 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.container import PIPE, clock_may_jump, main_video, open_input
+from demfi.video.container import PIPE, clock_may_jump, fraction, main_video, open_input
 from demfi.video.damage import Damaged, is_truncated
 from demfi.video.images import ImageFolder
 from demfi.video.picture import Picture, check_size
@@ -55,15 +55,15 @@ class VideoFile:
         self.name = "standard input" if given.path == PIPE else given.path
         container = open_input(given.path)
         stream = main_video(container, self.name)
-        check_size(stream.width, stream.height, self.name)
+        check_size(stream.codec_context.width, stream.codec_context.height, self.name)
         self.stream_index = stream.index
         self.field_order = _FIELD_ORDERS.get(stream.codec_context.field_order)
-        pixel_aspect = stream.sample_aspect_ratio
-        time_base = stream.time_base or Fraction(1, 90000)
+        pixel_aspect = fraction(stream.sample_aspect_ratio)
+        time_base = fraction(stream.time_base) or Fraction(1, 90000)
         whole_s = Fraction(container.duration or 0, av.time_base)
         self.stated_duration_s = stream.duration * time_base if stream.duration else whole_s
-        rates = tuple(rate for rate in (stream.guessed_rate, stream.average_rate) if rate) or (DEFAULT_RATE,)
-        starts = [max(0, (s.start_time or 0) * (s.time_base or 0)) for s in container.streams.audio]
+        rates = tuple(fraction(rate) for rate in (stream.guessed_rate, stream.average_rate) if rate) or (DEFAULT_RATE,)
+        starts = [max(0, (s.start_time or 0) * fraction(s.time_base)) for s in container.streams.audio]
         end_tick, may_jump = _stated_end(container, stream), clock_may_jump(container)
 
         frames = self._frames(container, strict=given.path == PIPE)
@@ -150,5 +150,5 @@ def _stated_end(container: InputContainer, stream: VideoStream) -> int | None:
     if "mp4" in container.format.name and stream.duration:
         return (stream.start_time or 0) + stream.duration
     if "matroska" in container.format.name and len(container.streams) == 1 and container.duration and stream.time_base:
-        return round(Fraction(container.duration, av.time_base) / stream.time_base)
+        return round(Fraction(container.duration, av.time_base) / fraction(stream.time_base))
     return None

@@ -11,7 +11,7 @@ from av.container import OutputContainer
 from av.stream import Disposition, Stream
 from av.subtitles.subtitle import SubtitleSet
 
-from demfi.video.container import clock_may_jump
+from demfi.video.container import clock_may_jump, fraction
 from demfi.video.timestamps import LONGEST_GAP_S
 
 # Tags that describe the old encoding of a stream or file.
@@ -109,7 +109,7 @@ class Copy:
         stated = packet.dts if packet.pts is None else packet.pts
         if stated is None:
             return
-        retime, base = self._retiming, packet.time_base
+        retime, base = self._retiming, fraction(packet.time_base)
         start_s = stated * base
         end_s = start_s + (packet.duration or 0) * base
         if self._kind in ("subtitle", "data"):
@@ -122,7 +122,7 @@ class Copy:
         if span is None:
             return
         dts_s = span[0] if self._kind != "video" else None if packet.dts is None else retime(packet.dts * base)
-        base = packet.time_base = self._stream.time_base or base
+        base = packet.time_base = fraction(self._stream.time_base) or base
         pts, dts = round(span[0] / base), None if dts_s is None else round(dts_s / base)
         if dts is not None:
             if self._last_dts is not None and dts <= self._last_dts:

@@ -11,7 +11,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from demfi.video.audio import ConvertAudio
-from demfi.video.container import main_video, open_input
+from demfi.video.container import ANY_TAGS, main_video, open_input
 from demfi.video.formats import Format
 from demfi.video.stream_copy import ConvertSubtitles, Copy, Cover, Retiming, StreamCopier
 
@@ -105,7 +105,7 @@ def _choices(stream: Stream, target: Format, retiming: Retiming) -> Iterator[Tra
 def _rehearse(path: str, track: Track, target: Format, retiming: Retiming) -> bool:
     whole = Retiming(stretch=retiming.stretch)
     try:
-        with open_input(path) as source, av.open(io.BytesIO(), "w", target.muxer) as output:
+        with open_input(path) as source, av.open(io.BytesIO(), "w", target.muxer, **ANY_TAGS) as output:
             output.add_mux_stream("vp9" if target.muxer == "webm" else "mpeg4", 25, width=16, height=16)
             copier = open_carrier(path, source, track, output, whole)
             output.start_encoding()

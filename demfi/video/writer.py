@@ -16,12 +16,13 @@ def write_frames(path: str | Path, frames: Iterable[np.ndarray], rate: Fraction)
     colour, converter = Colour(matrix=BT709, range=LIMITED, primaries=BT709, transfer=BT709), Converter()
     with atomic_path(Path(path)) as scratch, av.open(f"file:{scratch.absolute()}", "w") as container:
         stream = container.add_stream("libx264", Fraction(rate), {"crf": "14", "preset": "veryfast"})
+        context = stream.codec_context
         for index, rgb in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = rgb.shape[:2]
-                stream.pix_fmt = "yuv444p" if stream.width % 2 or stream.height % 2 else "yuv420p"
-                colour.tag(stream)
-            frame = converter.from_rgb(rgb, str(stream.pix_fmt), colour)
+                context.height, context.width = rgb.shape[:2]
+                context.pix_fmt = "yuv444p" if context.width % 2 or context.height % 2 else "yuv420p"
+                colour.tag(context)
+            frame = converter.from_rgb(rgb, str(context.pix_fmt), colour)
             frame.pts, frame.time_base = index, 1 / Fraction(rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
