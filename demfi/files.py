@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -20,15 +22,37 @@ def sha256_file(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def copy_access(old: Path, new: Path) -> None:
+    """Give `new` the owner, group, mode and access list of `old`, as far as this user and this file system allow."""
+    if os.name == "nt":  # There a file inherits its access list from its folder.
+        return
+    status, made = old.stat(), new.stat()
+    with suppress(OSError):
+        os.chown(new, -1, status.st_gid)
+        os.chown(new, status.st_uid, -1)
+    with suppress(OSError):  # FAT and some shares have no modes.
+        shutil.copystat(old, new)
+        os.utime(new, ns=(made.st_atime_ns, made.st_mtime_ns))
+        if new.stat().st_gid != status.st_gid:  # What was granted to one group must not pass to another.
+            new.chmod(stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+
+
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a scratch file's path, with the same suffix, that takes `path`'s place if the block succeeds."""
+    """Yield a scratch file's path, with the same suffix, that takes `path`'s place if the block succeeds.
+
+    The new file is open to the same people as the one that it replaces, and to nobody else on the way.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
+        if path.exists():
+            scratch.touch(0o600)
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
+        if path.exists():
+            copy_access(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

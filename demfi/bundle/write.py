@@ -14,16 +14,34 @@ from demfi.bundle.rewrite.edit import declared
 from demfi.bundle.settings import ModelSettings
 from demfi.bundle.tensors import STAGES, Size, Stage
 from demfi.errors import DemfiError
-from demfi.files import atomic_path
+from demfi.files import atomic_path, cache_dir, sha256_file
+
+_GRAPHS = tuple(f"{stage}.onnx" for stage in STAGES)
+_CORE_FILES = (MANIFEST, *_GRAPHS)
 
 
 def check_destination(out: Path, *, overwrite: bool, extras: Iterable[str] = ()) -> None:
     """Call this before the work, so that the user hears at once."""
     if out.exists() and not out.is_dir():
         raise DemfiError(f"{out} is a file, and a bundle is a folder; choose another --out")
-    for name in (MANIFEST, *(f"{stage}.onnx" for stage in STAGES), *extras):
-        if (out / name).exists() and not overwrite:
-            raise DemfiError(f"{out / name} exists; pass --overwrite to replace it, or choose another --out")
+    taken = [name for name in (*_CORE_FILES, *extras) if (out / name).exists()]
+    if taken and not out.is_relative_to(cache_dir() / "bundles"):
+        ours = _bundle_files(out)
+        if foreign := [name for name in taken if name not in ours]:
+            raise DemfiError(
+                f"{out / foreign[0]} exists and is no part of a bundle, so --overwrite does not replace it; "
+                "move it, or choose another --out"
+            )
+    if taken and not overwrite:
+        raise DemfiError(f"{out / taken[0]} exists; pass --overwrite to replace it, or choose another --out")
+
+
+def _bundle_files(folder: Path) -> set[str]:
+    """The names in `folder` that belong to a bundle, even a damaged one."""
+    try:
+        return {MANIFEST, *Bundle.open(folder).files}
+    except DemfiError:
+        return set(_CORE_FILES) if all((folder / name).is_file() for name in _GRAPHS) else set()
 
 
 def write_bundle(
@@ -61,14 +79,15 @@ def write_bundle(
         files={name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
         tools={**tools, "demfi": version("demfi"), "onnx": version("onnx")},
     )
-    stale: set[str] = set()
+    earlier: Mapping[str, str] = {}
     with contextlib.suppress(DemfiError):
-        stale = Bundle.open(out).files.keys() - contents.keys()
+        earlier = Bundle.open(out).files
     # Every file is on disk before any takes its name, so a full disk leaves the old bundle whole.
     with contextlib.ExitStack() as stack:
         for name, data in contents.items():
             stack.enter_context(atomic_path(out / name)).write_bytes(data)
     bundle.save()
-    for name in stale:
-        (out / name).unlink(missing_ok=True)
+    for name in earlier.keys() - contents.keys():
+        if (out / name).is_file() and sha256_file(out / name) == earlier[name]:  # Otherwise the user has edited it.
+            (out / name).unlink()
     return bundle

@@ -2,7 +2,11 @@
 
 import importlib
 import logging
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
@@ -21,6 +25,44 @@ EXTRAS = {
 }
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"demfi {version('demfi')}")
+        raise typer.Exit
+
+
+def _common_options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version and exit.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    """`kill`, a closed terminal and Ctrl-Break stop a command as Ctrl-C does, so that it tidies up after itself."""
+    received: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    stopping = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    handled = [number for number in stopping if signal.getsignal(number) == signal.SIG_DFL]  # nohup ignores SIGHUP.
+    for number in handled:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
+        if received:
+            sys.exit(128 + received[0])
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Blurry low-frame-rate video in, sharp high-frame-rate video out.",
@@ -30,7 +72,7 @@ def build_app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"max_content_width": 120},
     )
-    app.callback()(lambda: None)
+    app.callback()(_common_options)
     for name in [sys.argv[1]] if sys.argv[1:2] and sys.argv[1] in COMMANDS else COMMANDS:
         app.command(name)(importlib.import_module(f"demfi.cli.{name}").command)
     return app
@@ -46,7 +88,9 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]
     try:
-        build_app()(prog_name="demfi")
+        with _signals_interrupt():
+            # Windows leaves patterns to the program. `run` expands them itself, since a pattern means a batch.
+            build_app()(prog_name="demfi", windows_expand_args=sys.argv[1:2] != ["run"])
     except DemfiError as error:
         fail(str(error))
     except MemoryError:

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,7 +24,10 @@ from demfi.errors import DemfiError
 
 def command(
     sources: Annotated[
-        list[str], typer.Argument(metavar="IN...", help="A video, a folder of images, or - for Y4M. Or several videos.")
+        list[str],
+        typer.Argument(
+            metavar="IN...", help='A video, a folder of images, or - for Y4M. Or several videos, such as "clips/*.mp4".'
+        ),
     ],
     out: Annotated[
         str,
@@ -61,6 +65,7 @@ def command(
     boosts: Boosts = None,
     precision: Precision = None,
     max_memory: MaxMemory = None,
+    threads: Annotated[int | None, typer.Option(help="CPU threads for the network.", show_default="every core")] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Check a sample of the frames against a reference backend.")
     ] = False,
@@ -72,7 +77,8 @@ def command(
     """Deblur a video and raise its frame rate. If it is stopped, the same command continues it."""
     with interruptible("finished segments are kept, and the same command continues from them"):
         from demfi.cli.progress import Display
-        from demfi.job.batch import pair_outputs, run_all
+        from demfi.job.batch import expand, is_pattern, pair_outputs, run_all
+        from demfi.job.destination import names_folder
         from demfi.job.dry_run import describe
         from demfi.job.job import Job
         from demfi.job.options import Options
@@ -102,6 +108,7 @@ def command(
                 "boosts": boosts,
                 "precision": precision,
                 "max_memory": max_memory,
+                "threads": threads,
                 "verify": verify,
             }
         )
@@ -116,14 +123,18 @@ def command(
                     display.close()
                     print(*(f"{heading:<9} {line}" for heading, line in lines), sep="\n")
                     return
+                if names_folder(dst) and Path(src).is_file():
+                    # A shell passes a pattern with one match on as a plain name, so the two look the same here.
+                    _say(f'writing images into {dst}; for a video, name the file, or quote a pattern: "*.mp4"')
                 result = job.run(executor)
             _say(f"wrote {job.destination.name}: {result.frames} frames in {result.seconds:.1f} s")
 
         with closing(executor):
-            if len(sources) == 1:
-                run(sources[0], out)
+            found = expand(sources)
+            if len(found) == 1 and not (is_pattern(sources[0]) and names_folder(out)):
+                run(found[0], out)
                 return
-            pairs = pair_outputs(sources, out)
+            pairs = pair_outputs(found, out)
             executor.engine()  # A model that does not load is one failure, not one for each video.
             summary = run_all(pairs, run)
     _say(f"{len(summary.done)} done, {len(summary.skipped)} skipped, {len(summary.failed)} failed")

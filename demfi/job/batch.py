@@ -1,6 +1,8 @@
 """Many videos into one folder."""
 
+import glob
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +21,21 @@ class Summary:
     done: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # Their outputs exist, as after an interrupted batch.
     failed: dict[str, str] = field(default_factory=dict)
+
+
+def is_pattern(given: str) -> bool:
+    """A name with wildcards that no shell has expanded. A file that really has such a name is that file."""
+    return glob.escape(given) != given and not os.path.lexists(given)
+
+
+def expand(sources: Sequence[str]) -> list[str]:
+    found = []
+    for given in sources:
+        matches = sorted(glob.glob(given, recursive=True)) if is_pattern(given) else [given]  # noqa: PTH207
+        if not matches:
+            raise DemfiError(f"no file is named {given}, and none matches it as a pattern; check the name")
+        found += matches
+    return found
 
 
 def pair_outputs(sources: Sequence[str], folder: str) -> list[tuple[str, str]]:
@@ -41,7 +58,12 @@ def pair_outputs(sources: Sequence[str], folder: str) -> list[tuple[str, str]]:
         raise DemfiError(
             f"{count} inputs would all be written to {Path(folder, clash)}; rename them, or run them apart"
         )
-    return [(str(path), str(Path(folder, name))) for path, name in zip(paths, names, strict=True)]
+    pairs = [(path, Path(folder, name)) for path, name in zip(paths, names, strict=True)]
+    inputs = {path.resolve() for path in paths}
+    for src, dst in pairs:
+        if dst.resolve() in inputs and dst.resolve() != src.resolve():
+            raise DemfiError(f"{src} would be written to {dst}, which is another input; give another folder for OUT")
+    return [(str(src), str(dst)) for src, dst in pairs]
 
 
 def run_all(pairs: Sequence[tuple[str, str]], run: Callable[[str, str], object]) -> Summary:

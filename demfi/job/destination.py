@@ -1,15 +1,19 @@
 """OUT: what kind it is, whether it may be written, and how finished work takes its place."""
 
 import os
-import shutil
+import stat
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from demfi.errors import DemfiError
+from demfi.files import copy_access, sha256_file
+from demfi.job.input_stamp import InputStamp
+from demfi.job.written import FRAMES_RECORD, RECEIPT, Written
 from demfi.video.container import PIPE
 from demfi.video.formats import IMAGES, Y4M, Format, format_of
-from demfi.video.images import FRAME_NAME, list_images
+from demfi.video.images import list_images
 
 
 class Exists(DemfiError):
@@ -22,44 +26,105 @@ def names_folder(given: str) -> bool:
 
 @dataclass(frozen=True)
 class Destination:
+    """`work`, wherever it appears, is the job's work folder. A receipt there says what the job is putting in place."""
+
     name: str
     path: Path | None  # None is standard output.
     format: Format
     overwrite: bool
+    source: InputStamp
 
     @classmethod
-    def of(cls, given: str, *, source: str, overwrite: bool) -> "Destination":
+    def of(cls, given: str, *, source: InputStamp, overwrite: bool) -> "Destination":
         if given == PIPE:
             if sys.stdout.isatty():
                 raise DemfiError("OUT is - but standard output is a terminal; pipe it into a player or ffmpeg")
-            return cls("standard output", None, Y4M, overwrite)
+            return cls("standard output", None, Y4M, overwrite, source)
         path = Path(given).resolve()
-        if source != PIPE and path.exists() and Path(source).exists() and path.samefile(source):
-            raise DemfiError(f"{given} is the input, which is never overwritten; give another name for OUT")
-        destination = cls(given, path, IMAGES if names_folder(given) else format_of(Path(given).suffix), overwrite)
-        destination.check()
-        return destination
+        if source.path != PIPE and path.exists() and Path(source.path).exists():
+            if path.samefile(source.path):
+                raise DemfiError(f"{given} is the input, which is never overwritten; give another name for OUT")
+            if path.samefile(Path(source.path).parent) and Written.read(path / FRAMES_RECORD).holds(Path(source.path)):
+                raise DemfiError(f"the input is a frame of {given}, and is never overwritten; give another folder")
+        return cls(given, path, IMAGES if names_folder(given) else format_of(Path(given).suffix), overwrite, source)
 
-    def check(self) -> None:
+    def check(self, work: Path, frame_names: Iterable[str] = ()) -> None:
+        """Raise unless OUT may be written. For a folder, `frame_names` are the files to come, once they are known."""
         if self.path is None or not self.path.exists():
             return
         if not (self.path.is_dir() if self.format is IMAGES else self.path.is_file()):
             kind = "a folder" if self.format is IMAGES else "an ordinary file"
             raise DemfiError(f"{self.name} exists and is not {kind}; give another name for OUT")
-        if not self.overwrite and (self.format is not IMAGES or list_images(self.path)):
-            state = "already holds images" if self.format is IMAGES else "exists"
-            raise Exists(f"{self.name} {state}; give another name, or pass --overwrite")
-
-    def publish(self, finished: Path, frames: int) -> None:
-        """Move the finished file or folder of `frames` images into place."""
-        assert self.path is not None
-        self.check()  # It may have appeared overnight.
-        if not self.path.is_dir():
-            finished.replace(self.path)
+        if self.format is not IMAGES:
+            if not self.overwrite and not self.is_published(work):
+                raise Exists(f"{self.name} exists; give another name, or pass --overwrite")
             return
-        # The folder may hold the user's other files, so only frames of an earlier run are replaced.
-        for old in self.path.iterdir():
-            if FRAME_NAME.fullmatch(old.name) and int(old.stem) > frames:
-                old.unlink()
-        for new in finished.iterdir():
-            shutil.move(new, self.path / new.name)
+        if not self.overwrite and not (work / RECEIPT).exists() and list_images(self.path):
+            raise Exists(f"{self.name} already holds images; give another name, or pass --overwrite")
+        ours = Written.read(self.path / FRAMES_RECORD)
+        present = {path.name.lower() for path in self.path.iterdir()}  # Some file systems ignore case.
+        for name in frame_names:
+            if name.lower() in present and os.path.lexists(self.path / name) and not ours.holds(self.path / name):
+                raise DemfiError(
+                    f"{Path(self.name, name)} is in the way, and --overwrite replaces only unchanged frames that "
+                    "demfi has a record of; move or delete such images, or give another folder"
+                )
+
+    def is_private(self) -> bool:
+        """Whether something that will be replaced is closed to other users."""
+        if self.path is None or not self.path.exists():
+            return False
+        old = [self.path, *list_images(self.path)] if self.path.is_dir() else [self.path]
+        return any(not path.stat().st_mode & stat.S_IROTH for path in old)
+
+    def is_published(self, work: Path) -> bool:
+        """Whether OUT is already all that this job makes."""
+        assert self.path is not None
+        receipt = Written.read(work / RECEIPT)
+        if not receipt.files:
+            return False
+        if self.format is not IMAGES:
+            return receipt.holds(self.path)
+        folder = self.path
+        return Written.read(folder / FRAMES_RECORD) == receipt and all(receipt.holds(folder / n) for n in receipt.files)
+
+    def publish(self, finished: Path, frames: int = 0) -> None:
+        """Move a finished file, or folder of images, out of the work folder into place. It may be stopped anywhere."""
+        assert self.path is not None
+        self.source.check()
+        if self.format is IMAGES:
+            self._publish_frames(finished, self.path)
+            return
+        Written(files={self.path.name: [sha256_file(finished)]}).save(finished.parent / RECEIPT)
+        self.check(finished.parent)  # It may have appeared overnight.
+        if self.path.exists():
+            copy_access(self.path, finished)
+        finished.replace(self.path)
+
+    def _publish_frames(self, finished: Path, folder: Path) -> None:
+        work = finished.parent
+        waiting = [path for path in finished.glob("*") if path.name != FRAMES_RECORD]
+        new = Written.read(work / RECEIPT)
+        new = new if new.files else Written.of(waiting)
+        self.check(work, [path.name for path in waiting])
+        new.save(work / RECEIPT)
+        if not folder.exists():
+            new.save(finished / FRAMES_RECORD)
+            finished.replace(folder)
+            return
+
+        def record(written: Written) -> None:
+            written.save(work / FRAMES_RECORD)  # So that a killed run leaves no scratch file among the frames.
+            (work / FRAMES_RECORD).replace(folder / FRAMES_RECORD)
+
+        old = Written.read(folder / FRAMES_RECORD)
+        record(old | new)
+        earlier = next((path for path in folder.iterdir() if path.name in old.files and path.is_file()), None)
+        for path in waiting:
+            if model := (folder / path.name if (folder / path.name).exists() else earlier):
+                copy_access(model, path)
+            path.replace(folder / path.name)
+        for path in list(folder.iterdir()):
+            if path.name not in new.files and old.holds(path):
+                path.unlink()
+        record(new)

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 
 import av
 
 from demfi.errors import DemfiError
 from demfi.job.assemble import assemble
 from demfi.job.destination import Destination
+from demfi.job.input_stamp import InputStamp
 from demfi.job.options import Options
 from demfi.job.output_spec import picture_notes
 from demfi.job.piped import piped_frames, piped_spec
@@ -23,10 +23,13 @@ from demfi.job.task import BackendIdentity, Executor, Task
 from demfi.job.worker import Worker, write_segment
 from demfi.job.workspace import Workspace
 from demfi.video.container import PIPE
+from demfi.video.images import frame_name
 from demfi.video.mux import Others
 from demfi.video.source import Input, VideoFile
 
 log = logging.getLogger(__name__)
+
+_LONGEST_PIPE_FRAMES = 10**6  # A pipe's length is unknown, so this many names are checked before it starts.
 
 
 class Job:
@@ -37,12 +40,15 @@ class Job:
         self._first_frame_s: float | None = None
         self._progress = progress or (lambda status: None)
         self.options = options
-        self.destination = Destination.of(dst, source=src, overwrite=options.overwrite)
+        self._stamp = InputStamp.of(src)
+        self.destination = Destination.of(dst, source=self._stamp, overwrite=options.overwrite)
         given = Input(path=src, rate=options.input_fps, accept_damage=options.accept_damage)
-        self.source = given.open()
-        self.input = given if src == PIPE else replace(given, path=str(Path(src).resolve()))
+        self.input = replace(given, path=self._stamp.path)
         out = self.destination.path
-        self.workspace = Workspace(out, self.input.path, options) if out else None
+        self.workspace = Workspace(out, self._stamp, options) if out else None
+        if self.workspace:
+            self.destination.check(self.workspace.folder)
+        self.source = given.open()
 
     def run(self, executor: Executor) -> Result:
         if not isinstance(executor, Worker) and (self.input.path == PIPE or self.workspace is None):
@@ -50,7 +56,7 @@ class Job:
         with self._explained():
             if self.workspace is None:
                 return self._run(executor)
-            with self.workspace.claimed():
+            with self.workspace.claimed(private=self.destination.is_private()):
                 return self._run(executor)
 
     def plan(self, executor: Executor) -> tuple[Plan, bool]:
@@ -68,11 +74,16 @@ class Job:
             return self._run_piped(executor)
         workspace = self.workspace
         plan, resumed = self.plan(executor)
+        self._stamp.check()
+        if workspace and resumed and self.destination.is_published(workspace.folder):
+            return self._result(plan.frames, plan.frames, plan.engine)  # Stopped while it was tidying up.
         if workspace and not resumed:
             if workspace.has_other_work():
                 log.info("starting afresh, since the unfinished run had another input or other options")
             workspace.reset()
             workspace.save(plan)
+        if workspace:
+            self.destination.check(workspace.folder, map(frame_name, range(plan.frames)))
         for note in [*plan.notes, *(track for track in plan.tracks if track.action in ("convert", "drop"))]:
             log.info("%s", note)
         finished = {s.index: s.outputs for s in plan.segments if workspace and workspace.segment(s.index).exists()}
@@ -110,6 +121,8 @@ class Job:
 
         for task, tile in executor.run(tasks(), on_frames):
             on_frames(task.segment.index, task.segment.outputs)
+            if isinstance(self.source, VideoFile):  # A folder is too slow to list this often.
+                self._stamp.check()
             if tile != task.segment.tile:  # Memory ran out. The segments to come start with the smaller tile.
                 for index in {task.segment.index, *waiting} - (started - {task.segment.index}):
                     plan.segments[index] = replace(plan.segments[index], tile=tile)
@@ -124,6 +137,7 @@ class Job:
         path = None
         if self.workspace:
             self.workspace.reset()
+            self.destination.check(self.workspace.folder, map(frame_name, range(_LONGEST_PIPE_FRAMES)))
             path = self.workspace.segment(0)
         self._progress(Status("restoring"))
         frames = piped_frames(self.source, spec, self.options)
@@ -151,7 +165,8 @@ class Job:
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
+            with self._stamp.blamed():
+                yield
         except BrokenPipeError:
             raise DemfiError("the program that reads standard output has stopped; see its own message") from None
         except (OSError, av.FFmpegError) as error:

@@ -1,31 +1,33 @@
-"""The hidden folder beside OUT that holds a job's plan and finished segments until OUT is complete."""
+"""The hidden folder that holds a job's plan and finished segments until OUT is complete."""
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import filelock
 
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
+from demfi.job.input_stamp import InputStamp
 from demfi.job.options import Options
 from demfi.job.plan import FORMAT_VERSION, Plan
-from demfi.job.records import from_plain, to_json
-from demfi.video.container import PIPE
-from demfi.video.images import list_images
+from demfi.job.written import RECEIPT
+from demfi.records import check_version, parse, read_json, to_plain
 
-_SAMPLE_BYTES = 2**20
+_LONGEST_NAME_BYTES = 255
 
 
 class Workspace:
     """Each input and set of options has a folder of its own, so a mistyped rerun destroys nothing."""
 
-    def __init__(self, out: Path, source: str, options: Options) -> None:
-        self.root = out.with_name(f".{out.name}.demfi")
+    def __init__(self, out: Path, source: InputStamp, options: Options) -> None:
+        self.root = _root_for(out)
         self.folder = self.root / _fingerprint(source, options)
         self._out = out
 
@@ -37,16 +39,15 @@ class Workspace:
         if not path.is_file():
             return None
         try:
-            plain = json.loads(path.read_bytes())
-            if plain["format_version"] > FORMAT_VERSION:
-                raise DemfiError(f"{path} was made by a newer demfi; upgrade, or delete {self.root} to start afresh")
-            return from_plain(Plan, plain)
-        except (ValueError, KeyError, TypeError):
-            raise DemfiError(f"{path} is damaged; delete {self.root} to start afresh") from None
+            values = read_json(path.read_bytes(), what=str(path))
+            check_version(values.get("format_version"), FORMAT_VERSION, what=str(path))
+            return parse(Plan, values, what=str(path))
+        except DemfiError as error:
+            raise DemfiError(f"{error}; to start afresh, delete {self.root}") from None
 
     def save(self, plan: Plan) -> None:
         with atomic_path(self.folder / "plan.json") as scratch:
-            scratch.write_text(to_json(plan))
+            scratch.write_text(json.dumps(to_plain(plan)))
 
     def reset(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -56,42 +57,58 @@ class Workspace:
         return any(path.parent != self.folder for path in self._finished())
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder against other runs. It is removed after success, or if it holds no finished work."""
+    def claimed(self, *, private: bool) -> Iterator[None]:
+        """Hold the folder against other runs. It is removed after success, or if it holds no finished work.
+
+        Only its owner can look into a `private` folder.
+        """
         self.root.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.root / "lock")
+        if private:
+            with suppress(OSError):  # FAT and some shares have no modes.
+                self.root.chmod(0o700)
+        lock_path = self.root / "lock"
+        lock = filelock.FileLock(lock_path)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             raise DemfiError(f"another demfi is writing {self._out}; wait for it, or give another name") from None
-        succeeded = False
+        succeeded = lock_remains = False
         try:
             for scratch in list(self.root.rglob(".*.partial*")):
                 scratch.unlink()
             yield
             succeeded = True
         finally:
-            if succeeded or not any(self._finished()):
-                shutil.rmtree(self.root, ignore_errors=True)
-            lock.release()
+            try:
+                # A receipt outlives the segments, so that a run which is killed here leaves one that can finish.
+                for segment in list(self._finished()) if succeeded else ():
+                    with suppress(OSError):
+                        segment.unlink()
+                if succeeded or not any(chain(self._finished(), self.root.glob(f"*/{RECEIPT}"))):
+                    shutil.rmtree(self.root, ignore_errors=True)
+                    lock_remains = os.name == "nt"  # Windows cannot delete a file that is open.
+            finally:
+                lock.release()
+            if lock_remains:
+                with suppress(OSError):  # Another run has opened it since.
+                    lock_path.unlink(missing_ok=True)
+                    self.root.rmdir()
 
     def _finished(self) -> Iterator[Path]:
         return self.root.glob("*/[0-9]*.segment")
 
 
-def _fingerprint(source: str, options: Options) -> str:
+def _root_for(out: Path) -> Path:
+    """Inside a folder that exists, whose parent may be read-only or on another disk. Otherwise beside OUT."""
+    name = f".{out.name}.demfi"
+    if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
+        name = f".{out.name[:40]}.{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}.demfi"
+    beside = out.parent / name
+    return out / name if out.is_dir() and not beside.exists() else beside
+
+
+def _fingerprint(source: InputStamp, options: Options) -> str:
     """Of the input, and of every option that changes the output."""
     model = replace(options.model, threads=None, verify=False)
-    digest = hashlib.sha256(to_json([source, replace(options, overwrite=False, model=model)]).encode())
-    if source == PIPE:
-        return digest.hexdigest()[:16]
-    path = Path(source)
-    for file in list_images(path) if path.is_dir() else [path]:
-        status = file.stat()
-        digest.update(to_json([file.name, status.st_size, status.st_mtime_ns]).encode())
-    if path.is_file():
-        with path.open("rb") as video:
-            for offset in (0, max(0, path.stat().st_size - _SAMPLE_BYTES)):
-                video.seek(offset)
-                digest.update(video.read(_SAMPLE_BYTES))
-    return digest.hexdigest()[:16]
+    deciding = to_plain([source.path, source.digest, replace(options, overwrite=False, model=model)])
+    return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:16]

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -50,7 +51,8 @@ def test_the_built_in_model_gives_the_frames_of_its_own_stream(cli, tmp_path):
 
 def test_the_model_options_reach_the_model(cli, trivial, tmp_path):
     options = ["--verify", "--boosts", 1, "--backend", "torch", "--max-memory", "2GB", "--precision", "fp32"]
-    assert cli("run", pattern(tmp_path / "in.mp4"), tmp_path / "out.mp4", *options).status == 0
+    assert cli("run", pattern(tmp_path / "in.mp4"), tmp_path / "out.mp4", *options, "--threads", 1).status == 0
+    assert trivial[0]["threads"] == 1
     assert trivial[0].items() >= {"verify": True, "boosts": 1, "backend": "torch", "max_memory": 2 * 10**9}.items()
 
 
@@ -91,15 +93,16 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cli, trivial, tmp_path):
     assert list(tmp_path.iterdir()) == [source]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM])
 def test_a_killed_run_continues(tmp_path, how):
     source, out = encode(tmp_path / "in.mp4", pan(0, 49) + pan(1, 11), H264), tmp_path / "out.mkv"
     process = start(source, out, "--lossless", env={"STALL": "97"}, stderr=subprocess.PIPE, text=True)
     assert process.stderr.readline() == "stalled\n"
     process.send_signal(how)
     said = process.stderr.read()
-    assert process.wait() == (130 if how == signal.SIGINT else -9)
+    assert process.wait() == (-how if how == signal.SIGKILL else 128 + how)
     assert how == signal.SIGKILL or (said.count("\n") == 1 and "interrupted" in said)
+    assert how == signal.SIGKILL or not list(tmp_path.rglob("*.partial*"))
     assert not out.exists()
 
     restorer = FourFrames()
@@ -177,12 +180,26 @@ def test_many_videos_go_on_past_a_bad_one(cli, trivial, tmp_path):
     assert "1 done, 3 skipped, 0 failed" in err
 
 
+def test_a_pattern_is_a_batch_however_many_videos_it_matches(cli, trivial, tmp_path):
+    source = pattern(tmp_path / "a.mp4")
+    assert cli("run", tmp_path / "*.mp4", f"{tmp_path}/out/").status == 0
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["a.mp4"]
+    assert "none matches" in cli("run", tmp_path / "*.mkv", f"{tmp_path}/out/").err
+    assert "writing images" in cli("run", source.rename(tmp_path / "[a].mp4"), f"{tmp_path}/images/").err
+
+
+def test_the_version(cli):
+    assert cli("--version") == (0, f"demfi {version('demfi')}\n", "")
+
+
 def test_many_videos_never_overwrite_each_other(cli, trivial, tmp_path):
     (tmp_path / "other").mkdir()
     one, two, three = (pattern(tmp_path / name) for name in ("a.mp4", "other/a.mp4", "b.mp4"))
     assert "need an output folder" in cli("run", one, two, three, "--overwrite").err
     assert "would all be written to" in cli("run", one, two, f"{tmp_path}/out/").err
     assert "0 done, 0 skipped, 2 failed" in cli("run", one, three, tmp_path, "--overwrite").err
+    (tmp_path / "link.mp4").symlink_to(two)
+    assert "is another input" in cli("run", one, tmp_path / "link.mp4", tmp_path / "other", "--overwrite").err
     assert probe(three)["streams"][0]["nb_frames"] == "6"
 
 

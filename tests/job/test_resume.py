@@ -68,7 +68,7 @@ def test_a_folder_of_images_resumes(source, tmp_path):
     run(source, f"{tmp_path}/straight/", FourFrames())
     interrupt(source, f"{tmp_path}/out/", 100)
     run(source, f"{tmp_path}/out/", FourFrames(), **OPTIONS)
-    made, straight = ({p.name: p.read_bytes() for p in (tmp_path / name).iterdir()} for name in ("out", "straight"))
+    made, straight = ({p.name: p.read_bytes() for p in (tmp_path / name).glob("*.png")} for name in ("out", "straight"))
     assert made == straight
     assert len(made) == 160
 
@@ -128,7 +128,7 @@ def test_smaller_tiles_are_recorded_and_the_plan_outranks_auto(source, tmp_path)
 def test_a_newer_or_damaged_plan_gets_a_clear_message(source, tmp_path):
     interrupt(source, tmp_path / "out.mkv", 50)
     path, plan = saved_plan(tmp_path)
-    for text, message in [(json.dumps(plan | {"format_version": 99}), "newer demfi"), ("{", "damaged")]:
+    for text, message in [(json.dumps(plan | {"format_version": 99}), "upgrade demfi"), ("{", "damaged")]:
         path.write_text(text)
         with pytest.raises(DemfiError, match=message):
             run(source, tmp_path / "out.mkv", **OPTIONS)
