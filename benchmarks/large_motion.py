@@ -6,7 +6,7 @@ import numpy as np
 
 import demfi
 from demfi.footage import street
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 
 SPEED_PX = 50
 EXPOSURE = [Fraction(step, 32) for step in range(-8, 9)]

@@ -5,7 +5,7 @@ from itertools import islice
 
 import demfi
 from demfi.cli.options import parse_bytes
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 from demfi.video.reader import read_frames
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,7 @@ from statistics import fmean
 from time import perf_counter
 
 from demfi.footage import street
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 from demfi.runtime.restorer import Restorer
 from demfi.video.compare import side_by_side
 from demfi.video.writer import write_frames

@@ -9,7 +9,7 @@ import demfi
 from demfi.bundle.settings import PRESETS
 from demfi.footage import street
 from demfi.model.cost import count_cost
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 
 WIDTH, HEIGHT = 320, 184
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 import demfi
 from demfi.model.weights import save_weights
+from demfi.psnr import psnr
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
 from tests.bundles import random_net
 from tests.conftest import ROOT, TINY_PAPER
 

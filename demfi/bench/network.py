@@ -2,9 +2,10 @@
 
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from demfi.bench.frames import back_and_forth
 from demfi.bench.memory import PeakWatch, gpu_meter, host_peak_bytes
 from demfi.bench.trial import WINDOW_T, Effort, Timing, Trial
-from demfi.bundle.tensors import STAGES, Size
+from demfi.bundle.tensors import Size, run_for_window
 from demfi.loading.load import load
 from demfi.runtime.backend import BackendInfo
 from demfi.runtime.pixels import pack
@@ -105,11 +106,15 @@ def time_stages(net: Restorer, frames: np.ndarray, trial: Trial) -> dict[str, fl
     """Each stage on the real outputs of those before it, without transfers. `synthesize` gives St alone."""
     values = {"frames": pack(list(frames), net.backend.max_size), "t": np.full((1, 1, 1, 1), WINDOW_T, np.float32)}
     medians: dict[str, float] = {}
-    for stage in STAGES:
+
+    def timed(stage: str, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         seconds = []
         for _ in range(1 + trial.effort.repeats):
-            run = net.backend.run_stage(stage, values, ends=False)
+            run = net.backend.run_stage(stage, inputs, ends=False)
             seconds.append(run.seconds)
-        values |= run.outputs
         medians[stage] = statistics.median(seconds[1:])
+        return run.outputs
+
+    for stage in net.backend.settings.description.stages:
+        values |= run_for_window(stage, partial(timed, stage), values)
     return medians

@@ -7,17 +7,17 @@ from demfi.bench.trial import Effort
 from demfi.bundle.settings import PRESETS, ModelSettings
 from demfi.bundle.tensors import Size
 from demfi.errors import DemfiError
+from demfi.limits import MAX_FACTOR, MAX_SIDE_PX
 from demfi.loading.backends import Choice, choices
 from demfi.loading.model_files import BUILTIN_BUNDLE, ModelFiles
 from demfi.runtime.backend import Unavailable
 from demfi.runtime.pytorch import library as pytorch
-from demfi.runtime.restorer import MAX_FACTOR
 
+SUBJECTS = ("lite", "paper")
+"""The built-in model, and the published network with random weights."""
 PARTS = ("baseline", "peak", "video", "growth")
-MAX_SIDE = 8192
 
 GPU_SIZES = ((640, 352), (1920, 1080), (3840, 2160))
-CPU_SIZES = {"paper": ((160, 96), (320, 192)), "lite": ((640, 352), (1280, 720))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +41,7 @@ class BenchOptions:
 
     def __post_init__(self) -> None:
         for option, given, allowed in (
-            ("--preset", self.presets, tuple(PRESETS)),
+            ("--preset", self.presets, SUBJECTS),
             ("--backend", self.backends, ("auto", "tensorrt", "onnxruntime", "torch")),
             ("--precision", self.precisions, ("fp32", "fp16", "int8", "fp8")),
             ("--skip", self.skip, PARTS),
@@ -50,8 +50,8 @@ class BenchOptions:
                 raise DemfiError(f"{option} is {unknown[0]!r}; use one of {', '.join(allowed)}")
         if not self.factors or not all(1 <= factor <= MAX_FACTOR for factor in self.factors):
             raise DemfiError(f"--factor is {list(self.factors)}; use whole numbers from 1 to {MAX_FACTOR}")
-        if any(max(size) > MAX_SIDE for size in self.sizes):
-            raise DemfiError(f"a --size is over the limit of {MAX_SIDE} pixels a side; choose a smaller one")
+        if any(max(size) > MAX_SIDE_PX for size in self.sizes):
+            raise DemfiError(f"a --size is over the limit of {MAX_SIDE_PX} pixels a side; choose a smaller one")
         for option, value, least in (
             ("--repeats", self.effort.repeats, 1),
             ("--seconds", self.effort.seconds, 0),
@@ -71,7 +71,7 @@ class Subject:
 
     def sizes(self, options: BenchOptions, device: str) -> list[Size]:
         fixed = self.files.given_bundle and self.files.given_bundle.size
-        usual = (fixed,) if fixed else CPU_SIZES[self.settings.architecture] if device == "cpu" else GPU_SIZES
+        usual = (fixed,) if fixed else self.settings.description.cpu_bench_sizes if device == "cpu" else GPU_SIZES
         return sorted(set(options.sizes or usual), key=lambda size: (size[0] * size[1], size))
 
     def precisions(self, options: BenchOptions, choice: Choice) -> list[str]:
@@ -86,7 +86,7 @@ class Subject:
 
 def find_subjects(options: BenchOptions, folder: Path, notes: list[str]) -> list[Subject]:
     """Given models stand beside the built-in one, and with none given, so does `paper`."""
-    presets = options.presets or (("lite",) if options.models else ("lite", "paper"))
+    presets = options.presets or (("lite",) if options.models else SUBJECTS)
     paths: dict[str, Path | None] = {"lite": None} if "lite" in presets else {}
     if "paper" in presets and pytorch.installed():
         paths["paper"] = _random_paper(folder)

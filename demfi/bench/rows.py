@@ -10,7 +10,7 @@ from demfi.bench.results import Case, NetworkRow, Rate
 from demfi.bench.trial import passes_for
 from demfi.bundle.settings import ModelSettings
 from demfi.bundle.tensors import Size
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 
 if TYPE_CHECKING:
     from demfi.model.cost import Cost

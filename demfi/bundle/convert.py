@@ -7,7 +7,7 @@ from onnx import ModelProto
 from demfi.bundle.form import Form, Precision, Sampling
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.rewrite.join import join_stages
-from demfi.bundle.tensors import STAGES, Size
+from demfi.bundle.tensors import Size
 from demfi.bundle.write import write_bundle
 
 SINGLE_FILE = "model.onnx"
@@ -24,7 +24,7 @@ def convert(
 ) -> Bundle:
     """None keeps what `source` has. `size` is already padded."""
     form = Form(precision=precision, sampling=sampling, size=size)
-    models = {stage: ModelProto.FromString(source.graph(stage, form).onnx) for stage in STAGES}
+    models = {stage: ModelProto.FromString(source.graph(stage, form).onnx) for stage in source.stages}
     # Graphs and engines depend on the form. Anything else, such as a calibration report, comes along.
     rebuilt = {SINGLE_FILE, *source.engines.values(), *(stage.file for stage in source.stages.values())}
     extras = {name: source.read(name) for name in source.files if name not in rebuilt}

@@ -6,11 +6,21 @@ from functools import cached_property
 from typing import Literal
 
 from demfi.bundle.tensors import Size, Stage, TensorSpec
+from demfi.errors import DemfiError
 
 Precision = Literal["fp32", "fp16", "int8", "fp8"]
 Sampling = Literal["native", "gather"]
 Target = Literal["any", "cpu", "tensorrt"]
 Pixels = Literal["planar", "uint8", "float32"]
+
+
+def check_precision(asked: str | None, offered: tuple[Precision, ...], *, model: str) -> None:
+    if asked not in (None, *offered):
+        maker = "export" if asked in ("fp32", "fp16") else "calibrate"
+        raise DemfiError(
+            f"{model} gives {' or '.join(offered)}, not {asked}; "
+            f"make a bundle from its weights with `demfi {maker} --precision {asked}`, and give that to --model"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +38,8 @@ class Form:
     """planar: `frames` is float32 (1, 12, H, W); `s0`, `st` and `s1` are float32 (N, 3, H, W), not clipped.
 
     uint8, float32: `frames` is (4, H, W, 3) and the results are (N, H, W, 3), clipped, and for uint8 rounded.
-    TensorRT has no 16-bit integers, so 16-bit frames go through float32, in [0, 1].
+    `deblur` takes three frames instead of four. TensorRT has no 16-bit integers, so 16-bit frames go
+    through float32, in [0, 1].
     """
     size: Size | None = None
     """Fix the padded frame's width and height, so that a runtime can fold everything that depends on them."""

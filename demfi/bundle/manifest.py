@@ -4,25 +4,31 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, get_args
 
-from demfi.bundle.form import Form, Graph, Precision, Sampling
-from demfi.bundle.settings import SIZE_MULTIPLE, ModelSettings
-from demfi.bundle.tensors import STAGES, Size, Stage, TensorSpec, padded_size
+from demfi import records
+from demfi.bundle.form import Form, Graph, Precision, Sampling, check_precision
+from demfi.bundle.settings import ModelSettings
+from demfi.bundle.tensors import SIZE_MULTIPLE, STAGES, Size, Stage, TensorSpec, padded_size
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
 
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
 FORMAT = "demfi-bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 is version 2 without the `deblur` stage."""
 MANIFEST = "manifest.json"
 
 PIXELS = {
     "channels": "RGB",
     "range": [0, 1],
-    "frames": "four frames in time order, joined on the channel axis",
+    "frames": "in time order, joined on the channel axis: three for `deblur`, and otherwise four",
     "padding": f"reflect on the right and bottom to a multiple of {SIZE_MULTIPLE}",
 }
 """Written for other programs that read the graphs. It is the same in every bundle of this format."""
@@ -61,17 +67,15 @@ class Bundle:
         for name in self.files:
             if not _PLAIN_NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is not a plain file name")
-        for name in [*(self.stages[stage].file for stage in STAGES), *self.engines.values()]:
+        if tuple(self.stages) != self.settings.description.stages:
+            raise ValueError(f"stages has {', '.join(self.stages)}, not {', '.join(self.settings.description.stages)}")
+        for name in [*(stage.file for stage in self.stages.values()), *self.engines.values()]:
             if name not in self.files:
                 raise ValueError(f"{name!r} has no hash")
-        if self.precision not in get_args(Precision) or self.sampling not in get_args(Sampling):
-            raise ValueError(f"precision is {self.precision!r} and sampling is {self.sampling!r}")
-        if type(self.boosts) is not int or self.boosts < 0:
-            raise ValueError(f"boosts is {self.boosts!r}")
-        if self.size is not None and ({*map(type, self.size)} != {int} or padded_size(self.size) != self.size):
-            raise ValueError(f"size is {self.size!r}")
-        if not all(isinstance(value, str) for value in (self.weights_sha256, *self.files.values())):
-            raise ValueError("a hash is not text")
+        if self.boosts < 0:
+            raise ValueError(f"boosts is {self.boosts}")
+        if self.size is not None and padded_size(self.size) != self.size:
+            raise ValueError(f"size is {self.size}")
 
     @classmethod
     def open(cls, folder: str | Path) -> "Bundle":
@@ -79,43 +83,19 @@ class Bundle:
         folder = Path(folder)
         if not (folder / MANIFEST).is_file():
             raise DemfiError(f"{folder} is not a bundle: it has no {MANIFEST}; make one with `demfi export`")
-        try:
-            values = json.loads((folder / MANIFEST).read_bytes())
-            if values["format"] != FORMAT:
-                raise ValueError(f"its format is {values['format']!r}")
-            if values["version"] <= FORMAT_VERSION:
-                return cls._from_dict(folder, values)
-        except KeyError as error:
-            raise _damaged(folder, f"{MANIFEST} lacks {error}") from error
-        except (ValueError, TypeError, AttributeError, DemfiError) as error:
-            raise _damaged(folder, f"{MANIFEST} is not valid ({error})") from error
-        raise DemfiError(
-            f"{folder} is a bundle of format {values['version']}, and this demfi reads up to {FORMAT_VERSION}; "
-            "upgrade demfi"
-        )
-
-    @classmethod
-    def _from_dict(cls, folder: Path, values: Mapping[str, Any]) -> "Bundle":
-        def specs(items: list[dict[str, Any]]) -> tuple[TensorSpec, ...]:
-            return tuple(TensorSpec(item["name"], item["dtype"], tuple(item["shape"])) for item in items)
-
-        stages = {stage: values["stages"][stage] for stage in STAGES}
-        return cls(
-            folder=folder,
-            settings=ModelSettings.from_dict(values["settings"]),
-            size=None if values["size"] is None else tuple(values["size"]),
-            stages={
-                stage: StageSpec(file=item["file"], inputs=specs(item["inputs"]), outputs=specs(item["outputs"]))
-                for stage, item in stages.items()
-            },
-            files=dict(values["files"]),
-            engines=dict(values["engines"]),
-            tools=dict(values["tools"]),
-            **{name: values[name] for name in ("boosts", "precision", "sampling", "weights_sha256")},
-        )
+        with _as_damage(folder):
+            values = records.read_json((folder / MANIFEST).read_bytes(), what=MANIFEST)
+        if values.pop("format", None) != FORMAT:
+            raise _damaged(folder, f"{MANIFEST} does not have the format {FORMAT!r}")
+        records.check_version(values.pop("version", None), FORMAT_VERSION, what=f"the bundle {folder}")
+        values.pop("pixels", None)
+        if isinstance(stages := values.get("stages"), dict):  # A JSON tool may have sorted them.
+            values["stages"] = {stage: stages[stage] for stage in STAGES if stage in stages} | stages
+        with _as_damage(folder):
+            return records.parse(cls, values | {"folder": folder}, what=MANIFEST)
 
     def save(self) -> None:
-        values = {"format": FORMAT, "version": FORMAT_VERSION, "pixels": PIXELS, **dataclasses.asdict(self)}
+        values = {"format": FORMAT, "version": FORMAT_VERSION, "pixels": PIXELS, **records.to_plain(self)}
         del values["folder"]
         with atomic_path(self.folder / MANIFEST) as scratch:
             scratch.write_text(json.dumps(values, indent=1) + "\n", encoding="utf-8")
@@ -130,7 +110,7 @@ class Bundle:
     @property
     def sha256(self) -> str:
         """Identifies the stored graphs, wherever the folder is and whatever engines it holds."""
-        return hashlib.sha256("".join(self.files[self.stages[stage].file] for stage in STAGES).encode()).hexdigest()
+        return hashlib.sha256("".join(self.files[stage.file] for stage in self.stages.values()).encode()).hexdigest()
 
     @property
     def precisions(self) -> tuple[Precision, ...]:
@@ -151,7 +131,37 @@ class Bundle:
         """A stage as stored, or in another form. Wire stages by the result's own inputs and outputs."""
         from demfi.bundle.derive import derive
 
-        return derive(self, stage, form or Form())
+        form = form or Form()
+        self._check(form)
+        halve = form.precision == "fp16" and self.precision == "fp32"
+        stages = list(self.stages)
+        needed = stages[: stages.index(stage) + 1] if halve and stage != "align" else [stage]
+        return derive({name: self.stored(name) for name in needed}, stage, form, halve=halve, size=self.size)
+
+    def stored(self, stage: Stage) -> "ModelProto":
+        from onnx import ModelProto
+
+        return ModelProto.FromString(self.read(self.stages[stage].file))
+
+    def size_for(self, stage: Stage, shapes: Mapping[str, tuple[int, ...]]) -> Size:
+        """The padded frame size that inputs of these shapes belong to. Some are on a coarser grid than the frame."""
+        if self.size:
+            return self.size
+        spec = next(spec for spec in self.stages[stage].inputs if isinstance(spec.shape[-1], str))
+        scale = SIZE_MULTIPLE // spec.shape_at(SIZE_MULTIPLE, SIZE_MULTIPLE)[-1]
+        return shapes[spec.name][-1] * scale, shapes[spec.name][-2] * scale
+
+    def _check(self, form: Form) -> None:
+        check_precision(form.precision, self.precisions, model=f"the bundle {self.folder}")
+        if form.sampling not in (None, *get_args(Sampling)):
+            raise DemfiError(f"sampling is {form.sampling!r}; use {' or '.join(get_args(Sampling))}")
+        if form.sampling == "native" and self.sampling == "gather":
+            raise DemfiError(f"the bundle {self.folder} samples with Gather; export it again with --sampling native")
+        if form.size and self.size and tuple(form.size) != self.size:
+            raise DemfiError(
+                f"the bundle {self.folder} is fixed at {self.size[0]}x{self.size[1]}, not "
+                f"{form.size[0]}x{form.size[1]}; export it again with that --size, or with none"
+            )
 
     def engine(self, key: str) -> bytes | None:
         """The engine that was added under `key`, if any."""
@@ -171,6 +181,14 @@ class Bundle:
         bundle = dataclasses.replace(self.with_file(name, plan), engines={**others, key: name})
         bundle.save()
         return bundle
+
+
+@contextmanager
+def _as_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except DemfiError as error:
+        raise _damaged(folder, str(error)) from error
 
 
 def _damaged(folder: Path, cause: str) -> DemfiError:

@@ -1,24 +1,19 @@
 """What defines a network, apart from its weights."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any
 
+from demfi import records
+from demfi.bundle.architectures import ARCHITECTURES, Architecture, Fac
 from demfi.errors import DemfiError
-
-Architecture = Literal["paper", "lite"]
-Fac = Literal["guided", "released", "no-flow", "off"]
-
-SIZE_MULTIPLE = 32
-"""Frames are padded on the right and bottom to a multiple of this."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings:
     """The defaults are the published network."""
 
-    architecture: Architecture = "paper"
+    architecture: str = "paper"
     channels: int = 64
     """Width of the features. Every other width is in proportion to it."""
     extraction_blocks: int = 12
@@ -32,9 +27,11 @@ class ModelSettings:
     """N_tst, unless the user asks for another count."""
 
     def __post_init__(self) -> None:
-        for name, allowed in (("architecture", get_args(Architecture)), ("fac", get_args(Fac))):
-            if getattr(self, name) not in allowed:
-                raise DemfiError(f"{name} is {getattr(self, name)!r}; use one of {', '.join(allowed)}")
+        if self.architecture not in ARCHITECTURES:
+            raise DemfiError(f"architecture is {self.architecture!r}; use one of {', '.join(ARCHITECTURES)}")
+        if self.fac not in self.description.facs:
+            allowed = ", ".join(self.description.facs)
+            raise DemfiError(f"fac is {self.fac!r}; with the {self.architecture} architecture, use one of {allowed}")
         least = {"channels": 8, "extraction_blocks": 1, "residual_blocks": 0, "train_boosts": 0, "boosts": 0}
         for name, minimum in least.items():
             value = getattr(self, name)
@@ -42,9 +39,11 @@ class ModelSettings:
                 raise DemfiError(f"{name} is {value!r}; use a whole number of at least {minimum}")
         if self.channels % 4:
             raise DemfiError(f"channels is {self.channels}; use a multiple of 4")
-        if self.architecture == "lite" and self.fac == "released":
-            raise DemfiError("fac 'released' exists only in the paper architecture; use guided, no-flow or off")
         self.resolve_boosts(self.boosts)
+
+    @property
+    def description(self) -> Architecture:
+        return ARCHITECTURES[self.architecture]
 
     def resolve_boosts(self, boosts: int | None) -> int:
         """The number of boosts to run when the user asks for `boosts`; None is the model's own count."""
@@ -57,20 +56,14 @@ class ModelSettings:
         return boosts
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dict(records.to_plain(self))
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "ModelSettings":
-        known = [field.name for field in dataclasses.fields(cls)]
-        for name in values:
-            if name not in known:
-                raise DemfiError(f"unknown model setting {name!r}; the settings are {', '.join(known)}")
-        return cls(**values)
+        return records.parse(cls, values, what="the model's description")
 
 
 PRESETS: Mapping[str, ModelSettings] = {
-    "paper": ModelSettings(),
-    "lite": ModelSettings(
-        architecture="lite", channels=32, extraction_blocks=2, residual_blocks=1, train_boosts=2, boosts=2
-    ),
+    name: ModelSettings.from_dict({"architecture": name, **description.preset})
+    for name, description in ARCHITECTURES.items()
 }

@@ -1,23 +1,35 @@
 """The names, types and shapes by which backends wire the stages together."""
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from demfi.bundle.settings import SIZE_MULTIPLE
 from demfi.errors import DemfiError
+from demfi.limits import MAX_SIDE_PX
 
-Stage = Literal["encode", "align", "synthesize"]
-STAGES: tuple[Stage, ...] = ("encode", "align", "synthesize")
+T = TypeVar("T")
+
+Stage = Literal["deblur", "encode", "align", "synthesize"]
+STAGES: tuple[Stage, ...] = ("deblur", "encode", "align", "synthesize")
+"""In the order that they run. Only some architectures have `deblur`, which runs once for each input frame."""
+
+PICTURES = ("s0", "st", "s1")
+"""What `synthesize` gives: the sharp frames at times 0, t and 1."""
 
 Size = tuple[int, int]
 """Width and height in pixels."""
 
-MAX_SIDE_PX = 8192
+SIZE_MULTIPLE = 32
+"""Frames are padded on the right and bottom to a multiple of this."""
 
 _SIDE = re.compile(r"([HW])(?:/([1-9]\d*))?")
+
+
+def round_up(length: int, multiple: int = SIZE_MULTIPLE) -> int:
+    return -(-length // multiple) * multiple
 
 
 def padded_size(size: Size) -> Size:
@@ -25,7 +37,21 @@ def padded_size(size: Size) -> Size:
     width, height = size
     if not all(1 <= side <= MAX_SIDE_PX for side in size):
         raise DemfiError(f"the size is {width}x{height}; use sides of 1 to {MAX_SIDE_PX} px")
-    return width + -width % SIZE_MULTIPLE, height + -height % SIZE_MULTIPLE
+    return round_up(width), round_up(height)
+
+
+def paired(first: Mapping[str, T], second: Mapping[str, T]) -> dict[str, T]:
+    """What `deblur` gave for a window's two middle frames, as later stages name it: `sharp0`, `sharp1` and so on."""
+    return {f"{name}{index}": value for index, outputs in enumerate((first, second)) for name, value in outputs.items()}
+
+
+def run_for_window(
+    stage: Stage, run: Callable[[Mapping[str, Any]], Mapping[str, T]], tensors: Mapping[str, Any]
+) -> Mapping[str, T]:
+    """A stage's outputs for a window on its own. `deblur` then runs twice, on three of the four `frames` each time."""
+    if stage != "deblur":
+        return run(tensors)
+    return paired(run({"frames": tensors["frames"][:, :9]}), run({"frames": tensors["frames"][:, 3:]}))
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def write_bundle(
     extras: Mapping[str, bytes] | None = None,
 ) -> Bundle:
     """A bundle already in `out` is replaced, with its engines. Other files there are left alone."""
-    contents = {f"{stage}.onnx": models[stage].SerializeToString(deterministic=True) for stage in STAGES}
+    contents = {f"{stage}.onnx": models[stage].SerializeToString(deterministic=True) for stage in models}
     contents.update(extras or {})
     bundle = Bundle(
         folder=out,
@@ -74,7 +74,7 @@ def write_bundle(
                 inputs=declared(models[stage].graph.input),
                 outputs=declared(models[stage].graph.output),
             )
-            for stage in STAGES
+            for stage in models
         },
         files={name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
         tools={**tools, "demfi": version("demfi"), "onnx": version("onnx")},

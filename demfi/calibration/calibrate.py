@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
-from demfi.bundle.derive import stored
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.rewrite.interface import fix_size
-from demfi.bundle.tensors import STAGES, Size, padded_size
+from demfi.bundle.tensors import Size, padded_size
 from demfi.bundle.write import check_destination, write_bundle
 from demfi.calibration.chart import draw_chart
 from demfi.calibration.footage import LEAST_WINDOWS, Footage, evenly, sample_footage
@@ -23,8 +22,8 @@ from demfi.calibration.search import Search
 from demfi.calibration.summary import CHART, REPORT, markdown
 from demfi.calibration.table import TABLE, Lower, Range, Table, layer_of, overflowing
 from demfi.errors import DemfiError
+from demfi.psnr import decibels
 from demfi.runtime.ort.library import load_library
-from demfi.runtime.parity.measures import decibels
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ def calibrate(
     size = padded_size(size) if size else None
     _check(source, samples=samples, min_psnr_db=min_psnr_db)
     check_destination(out, overwrite=overwrite, extras=(TABLE, REPORT, CHART))
-    models = {stage: stored(source, stage) for stage in STAGES}
+    models = {stage: source.stored(stage) for stage in source.stages}
     known = _read_table(table, source, models) if table else None
     precision = precision or (known.precision if known else "int8")
     method = method or (known.method if known else "mse")

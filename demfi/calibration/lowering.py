@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, numpy_helper
 
 from demfi.bundle.rewrite.edit import Builder
-from demfi.bundle.rewrite.half import to_half
+from demfi.bundle.rewrite.half import stages_to_half
 from demfi.bundle.tensors import Stage
 from demfi.calibration.histogram import DTYPES, LARGEST, Quantised
 
@@ -57,10 +57,7 @@ def lower(
 ) -> dict[Stage, ModelProto]:
     """Copies of the FP32 `models`: the nodes in `limits` quantised, and the rest FP16 unless in `keep_fp32`."""
     lowered = {stage: copied(model) for stage, model in models.items()}
-    features: set[str] = set()
-    for stage in ("encode", "synthesize"):
-        # Scales are FP32, so a quantised convolution's own type is too.
-        features = to_half(lowered[stage].graph, features, {*keep_fp32, *limits})
+    stages_to_half(lowered, {*keep_fp32, *limits})  # Scales are FP32, so a quantised convolution's own type is too.
     if precision:
         for model in lowered.values():
             quantise(model, precision, limits)

@@ -2,15 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from demfi.bundle.rewrite.edit import Builder
-from demfi.bundle.rewrite.half import FP32_OUTPUTS, data_inputs, half_nodes, is_layer
-from demfi.bundle.tensors import STAGES
+from demfi.bundle.rewrite.half import FP32_OUTPUTS, data_inputs, half_nodes, handed_on, is_layer
+from demfi.bundle.tensors import run_for_window
 from demfi.calibration.footage import Patch
 from demfi.calibration.histogram import Histogram, Method, Quantised
 from demfi.calibration.layers import layer_nodes
@@ -27,9 +28,9 @@ def record_ranges(models: Models, samples: Sequence[Patch]) -> dict[str, Range]:
     """By node name. Memory is one histogram for each convolution, however many samples there are."""
     nodes: list[tuple[NodeProto, list[str]]] = []
     half_features: set[str] = set()
-    runners = []
-    for stage in STAGES:
-        graph = models[stage].graph
+    runners = {}
+    for stage, model in models.items():
+        graph = model.graph
         constants = {tensor.name for tensor in graph.initializer}
         half = half_nodes(graph, half_features)
         watched = {
@@ -37,18 +38,19 @@ def record_ranges(models: Models, samples: Sequence[Patch]) -> dict[str, Range]:
             for node in graph.node
             if node.name in half or is_layer(node)
         }
-        half_features |= {name for node in graph.node if node.name in half for name in node.output} - FP32_OUTPUTS
+        made = {name for node in graph.node if node.name in half for name in node.output}
+        half_features |= handed_on(stage, made - FP32_OUTPUTS)
         nodes += watched.values()
         tensors = dict.fromkeys(name for _, names in watched.values() for name in names)
-        runners.append(StageRunner(stage, _with_probes(models[stage], list(tensors))))
+        runners[stage] = StageRunner(stage, _with_probes(model, list(tensors)))
 
     largest: dict[str, float] = defaultdict(float)
     histograms: dict[str, Histogram] = defaultdict(Histogram)
-    for sample in samples:
-        values = sample.inputs()
-        for runner in runners:
-            values = runner(values)
-        for key, value in values.items():
+    sizes: dict[str, float] = {}
+
+    def observed(runner: StageRunner, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        outputs = runner.once(inputs)
+        for key, value in outputs.items():
             kind, _, name = key.partition(" ")
             if kind in ("largest", "st") and not np.isfinite(value).all():
                 raise DemfiError("the model gives values that are not finite even in FP32; use other weights")
@@ -56,6 +58,14 @@ def record_ranges(models: Models, samples: Sequence[Patch]) -> dict[str, Range]:
                 largest[name] = max(largest[name], float(value))
             elif kind == "values":
                 histograms[name].add(value)
+            elif kind == "size":
+                sizes[name] = float(value)
+        return outputs
+
+    for sample in samples:
+        values = sample.inputs()
+        for stage, runner in runners.items():
+            values |= run_for_window(stage, partial(observed, runner), values)
 
     pixels = math.prod(values["frames"].shape[2:])
     weights = {tensor.name: tensor for model in models.values() for tensor in model.graph.initializer}
@@ -64,7 +74,7 @@ def record_ranges(models: Models, samples: Sequence[Patch]) -> dict[str, Range]:
         macs, limits, peaks = 0.0, {}, [largest[name] for name in names]
         if is_layer(node):
             peaks += [float(np.abs(numpy_helper.to_array(weights[name])).max()) for name in node.input[1:]]
-            macs = float(values[f"size {node.output[0]}"]) * math.prod(weights[node.input[1]].dims[1:]) / pixels
+            macs = sizes[node.output[0]] * math.prod(weights[node.input[1]].dims[1:]) / pixels
             limits = {
                 f"{precision} {method}": histograms[node.input[0]].limit(method, precision, largest[node.input[0]])
                 for precision in get_args(Quantised)

@@ -1,6 +1,7 @@
 """Runs graphs on samples, on the CPU, with the same rounding as `demfi run` there."""
 
 from collections.abc import Mapping, Sequence
+from itertools import dropwhile
 
 import numpy as np
 from onnx import ModelProto
@@ -8,13 +9,13 @@ from onnx import ModelProto
 from demfi.bundle.form import Graph
 from demfi.bundle.rewrite.cpu import tune_for_cpu
 from demfi.bundle.rewrite.edit import declared
-from demfi.bundle.rewrite.interface import PICTURES
-from demfi.bundle.tensors import STAGES, Stage
+from demfi.bundle.tensors import PICTURES, Stage, run_for_window
 from demfi.calibration.footage import Patch
 from demfi.calibration.lowering import Models, copied
+from demfi.psnr import mean_square
 from demfi.runtime.host import cpu_count
 from demfi.runtime.ort.session import Session
-from demfi.runtime.parity.measures import errors, mean_square
+from demfi.runtime.parity.measures import errors
 
 Tensors = dict[str, np.ndarray]
 
@@ -25,11 +26,15 @@ class StageRunner:
         tune_for_cpu(model)
         inputs, outputs = declared(model.graph.input), declared(model.graph.output)
         graph = Graph(stage=stage, inputs=inputs, outputs=outputs, onnx=model.SerializeToString())
+        self._stage = stage
         self._session = Session(graph, device="cpu", precision=precision, threads=cpu_count())
 
     def __call__(self, tensors: Tensors) -> Tensors:
-        """`tensors`, and the stage's outputs."""
-        return tensors | {name: value.numpy() for name, value in self._session.run(tensors).items()}
+        """A window's `tensors`, and the stage's outputs for that window."""
+        return tensors | dict(run_for_window(self._stage, self.once, tensors))
+
+    def once(self, tensors: Mapping[str, np.ndarray]) -> Tensors:
+        return {name: value.numpy() for name, value in self._session.run(tensors).items()}
 
 
 def pictures(tensors: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -40,18 +45,19 @@ class Judge:
     """Measures other graphs against FP32, whose results it keeps on disk beside each sample."""
 
     def __init__(self, models: Models) -> None:
-        self._reference = {stage: StageRunner(stage, models[stage]) for stage in STAGES}
+        self._reference = {stage: StageRunner(stage, model) for stage, model in models.items()}
 
     def errors(self, changed: Models, samples: Sequence[Patch], *, precision: str = "fp32") -> list[float]:
         """Each sample's mean square error, in its worst picture, when `changed` replaces those stages."""
         runners = self._reference | {
             stage: StageRunner(stage, model, precision=precision) for stage, model in changed.items()
         }
+        needed = list(dropwhile(lambda stage: stage not in changed, runners))
         results = []
         for sample in samples:
             with self._recorded(sample) as recorded:
-                tensors = sample.inputs() if "encode" in changed else dict(recorded)
-                for stage in STAGES if "encode" in changed else ("synthesize",):
+                tensors = sample.inputs() if len(needed) == len(runners) else dict(recorded)
+                for stage in needed:
                     tensors = runners[stage](tensors)
                 # A value that is not finite counts as the largest error that a picture can have.
                 wrong = np.minimum(errors(pictures(tensors), pictures(recorded)), 1)
@@ -62,7 +68,7 @@ class Judge:
         path = sample.path.with_suffix(".fp32.npz")
         if not path.exists():
             tensors = sample.inputs()
-            for stage in STAGES:
-                tensors = self._reference[stage](tensors)
+            for runner in self._reference.values():
+                tensors = runner(tensors)
             np.savez(path, allow_pickle=False, **tensors)
         return np.load(path)

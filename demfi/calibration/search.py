@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from demfi.bundle.tensors import Stage
 from demfi.calibration.footage import Patch
 from demfi.calibration.histogram import Method, Quantised
 from demfi.calibration.lowering import Models, copied, lower, quantise
 from demfi.calibration.runner import Judge
 from demfi.calibration.table import Range, layer_of, limits_of, overflowing
-from demfi.runtime.parity.measures import decibels
+from demfi.psnr import decibels
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +35,7 @@ class Search:
             if time.monotonic() - logged > _LOG_EVERY_S:
                 logged = time.monotonic()
                 log.info("measuring sensitivity: layer %d of %d", len(errors) + 1, len(layers))
-            stage: Stage = "encode" if layer.startswith("encode.") else "synthesize"
+            stage = next(stage for stage in self.models if layer.startswith(f"{stage}."))
             model = copied(self.models[stage])
             quantise(model, self.precision, limits_of(self.ranges, [layer], self.precision, self.method))
             errors[layer] = fmean(self.judge.errors({stage: model}, samples, precision=self.precision))

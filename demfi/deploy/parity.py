@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import Size, round_up
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.files import sha256_file
 from demfi.loading.backends import Opener, choices
@@ -22,7 +22,6 @@ from demfi.runtime.parity.card import card_frames
 from demfi.runtime.parity.compare import ParityCase, compare
 from demfi.runtime.parity.limits import LIMITS
 from demfi.runtime.parity.verdict import Verdict
-from demfi.runtime.pixels import round_up
 from demfi.runtime.pytorch import library as pytorch
 
 log = logging.getLogger(__name__)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+import demfi.psnr
 from demfi.errors import DemfiError
-from demfi.runtime.parity import measures
 
 PSNR_CEILING_DB = 100.0
 """What an exact frame scores, so that a mean stays finite."""
@@ -14,7 +14,7 @@ SSIM_SIGMA_PX = 1.5
 
 
 def psnr(frame: np.ndarray, truth: np.ndarray) -> float:
-    return min(measures.psnr(frame, truth), PSNR_CEILING_DB)
+    return min(demfi.psnr.psnr(frame, truth), PSNR_CEILING_DB)
 
 
 def local_mean(image: np.ndarray) -> np.ndarray:

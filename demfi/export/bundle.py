@@ -26,7 +26,7 @@ def export_bundle(
     single_file: bool = False,
     overwrite: bool = False,
 ) -> Bundle:
-    """Write the three stages into the folder `out`.
+    """Write the stages into the folder `out`.
 
     `size` is the frame's width and height, which are rounded up to multiples of 32; None takes any size.
     `single_file` adds `model.onnx`, the whole network as one graph.

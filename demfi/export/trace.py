@@ -1,4 +1,4 @@
-"""Traces the model's own three stages into FP32 ONNX graphs for any size."""
+"""Traces the model's own stages into FP32 ONNX graphs for any size."""
 
 import copy
 import io
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from demfi.bundle.rewrite.edit import OPSET, declare, replace
-from demfi.bundle.tensors import Size, Stage, TensorSpec
+from demfi.bundle.tensors import Size, Stage, TensorSpec, paired
 from demfi.export.tidy import tidy
 from demfi.model.network import DeMFI
 
@@ -42,24 +42,29 @@ def trace_stages(net: DeMFI, boosts: int) -> dict[Stage, onnx.ModelProto]:
     def synthesize(stage: nn.Module, inputs: Tensors) -> Tensors:
         return stage(inputs, inputs["flows_t"], inputs["t"], boosts)[-1]._asdict()
 
+    stages = net.settings.description.stages
     calls: dict[Stage, Call] = {
-        "encode": lambda stage, inputs: stage(inputs["frames"]),
+        "deblur": lambda stage, inputs: stage(inputs["frames"]),
+        "encode": lambda stage, inputs: stage(inputs if "deblur" in stages else inputs["frames"]),
         "align": lambda stage, inputs: {"flows_t": stage(inputs["flows"], inputs["t"])},
         "synthesize": synthesize,
     }
-    traced, other = ({"frames": torch.zeros(1, 12, height, width)} for width, height in (_TRACED, _OTHER))
+    channels = 9 if "deblur" in stages else 12
+    traced, other = ({"frames": torch.zeros(1, channels, height, width)} for width, height in (_TRACED, _OTHER))
+    picture = other["frames"][:, :3]
     models = {}
-    for name, call in calls.items():
-        stage, inputs = getattr(net, name), dict(traced)
+    for name in stages:
+        if name == "align":
+            traced["t"] = other["t"] = torch.full((1, 1, 1, 1), 0.5)
+        stage, call, inputs = getattr(net, name), calls[name], dict(traced)
         outputs = call(stage, traced)
-        traced |= outputs
-        if name == "synthesize":
-            other |= dict.fromkeys(outputs, other["frames"][:, :3])
-        else:
-            other |= call(stage, other)
+        others = dict.fromkeys(outputs, picture) if name == "synthesize" else call(stage, other)
+        traced, other = traced | outputs, other | others
         specs = {key: _spec(key, traced[key], other[key]) for key in traced}
         models[name] = _export(name, _Positional(stage, call, list(inputs)).eval(), inputs, list(outputs), specs)
-        traced["t"] = other["t"] = torch.full((1, 1, 1, 1), 0.5)
+        if name == "deblur":  # The exporter tells inputs apart by identity, so the second frame's are copies.
+            traced = paired(outputs, {key: tensor.clone() for key, tensor in outputs.items()})
+            other = paired(others, others)
     return models
 
 
@@ -85,7 +90,7 @@ def _export(
         name: {
             axis: side if isinstance(side, str) else "N"
             for axis, side in enumerate(specs[name].shape)
-            if isinstance(side, str) or (axis == 0 and stage != "encode")
+            if isinstance(side, str) or (axis == 0 and stage in ("align", "synthesize"))
         }
         for name in inputs
     }

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, TypedDict
 
 from demfi.errors import DemfiError
-from demfi.runtime.restorer import MAX_FACTOR
+from demfi.limits import MAX_FACTOR
 from demfi.video.encoding import Quality
 
 Number = int | float | Fraction | str

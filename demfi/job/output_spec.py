@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from demfi.errors import DemfiError
 from demfi.job.options import Options
-from demfi.runtime.restorer import MAX_FACTOR
+from demfi.limits import MAX_FACTOR
 from demfi.timing import Pace
 from demfi.video.encoding import Encoding, choose_encoding, keeps_pixel_aspect, keeps_static_hdr
 from demfi.video.formats import Format

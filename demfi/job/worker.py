@@ -9,6 +9,7 @@ from pathlib import Path
 
 from av.video.frame import VideoFrame
 
+from demfi.bundle.tensors import round_up
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
 from demfi.job.options import ModelChoice
@@ -16,7 +17,6 @@ from demfi.job.output_spec import OutputSpec
 from demfi.job.restore import restore
 from demfi.job.task import BackendIdentity, Done, OnFrames, Task
 from demfi.loading import load as models
-from demfi.runtime.pixels import round_up
 from demfi.runtime.restorer import Restorer
 from demfi.timing import Moment
 from demfi.video.cursor import Cursor

@@ -7,7 +7,7 @@ from importlib import import_module
 from itertools import chain
 from typing import Literal, NamedTuple, cast, get_args
 
-from demfi.bundle.form import Precision, Sampling
+from demfi.bundle.form import Precision, Sampling, check_precision
 from demfi.errors import DemfiError
 from demfi.loading.model_files import ModelFiles
 from demfi.runtime import gpus, host
@@ -59,13 +59,7 @@ class Opener:
         if self.precision not in (None, *get_args(Precision)):
             raise DemfiError(f"precision is {self.precision!r}; use one of {', '.join(get_args(Precision))}")
         bundle = self.model.given_bundle
-        offered = bundle.precisions if bundle else ("fp32", "fp16")
-        if self.precision not in (None, *offered):
-            maker = "export" if self.precision in ("fp32", "fp16") else "calibrate"
-            raise DemfiError(
-                f"{self.model.name} gives {' or '.join(offered)}, not {self.precision}; "
-                f"make a bundle with `demfi {maker} --precision {self.precision}`, and give that to --model"
-            )
+        check_precision(self.precision, bundle.precisions if bundle else ("fp32", "fp16"), model=self.model.name)
 
     def open(self, options: list[Choice], *, check_engines: bool = True) -> Backend:
         """The first of `options` that works."""

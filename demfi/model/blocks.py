@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from demfi.bundle.settings import Fac
+from demfi.bundle.architectures import Fac
 from demfi.model.ops import Padding, sample, warp
 
 

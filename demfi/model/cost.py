@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from demfi.bundle.settings import SIZE_MULTIPLE, ModelSettings
+from demfi.bundle.settings import ModelSettings
+from demfi.bundle.tensors import SIZE_MULTIPLE
 from demfi.model.network import DeMFI
 
 

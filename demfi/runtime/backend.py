@@ -1,15 +1,15 @@
-"""The protocol that runs the three stages. Everything above it (windows, times, tiles, parity) is written once."""
+"""The protocol that runs the stages. Everything above it (windows, times, tiles, parity) is written once."""
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from demfi.bundle.settings import ModelSettings
 from demfi.errors import DemfiError
 
-PICTURES = ("s0", "st", "s1")
+T = TypeVar("T")
 
 Frame = Any
 """HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`."""
@@ -75,8 +75,28 @@ class Window:
     """At least one."""
     dtype: np.dtype[Any]
     """Of the results."""
-    reuse_corner: bool = False
-    """Set on each tile of a `released` model but the top-left one: use the `corner` of the last window without it."""
+    keys: tuple[Hashable, Hashable] | None = None
+    """Names for the two middle frames, each with its neighbours. `deblur` need not run again for an equal name."""
+    tile: int = 0
+    """Which tile of its frames this is. With the `released` FAC, all but the first use the first one's `corner`."""
+
+
+class LastDeblurred(Generic[T]):
+    """What `deblur` gave for the last window's third frame, which is the next window's second. One for each tile."""
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[Hashable, T]] = {}
+
+    def take(self, window: Window) -> T | None:
+        key, outputs = self._kept.pop(window.tile, (None, None))
+        return outputs if window.keys and key == window.keys[0] else None
+
+    def keep(self, window: Window, outputs: T) -> None:
+        if window.keys:
+            self._kept[window.tile] = window.keys[1], outputs
+
+    def clear(self) -> None:
+        self._kept.clear()
 
 
 class StageRun(NamedTuple):
@@ -105,10 +125,10 @@ class Backend(Protocol):
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
         """Run one stage on host arrays, for parity and benchmarks.
 
-        Names and layouts are the model's (`demfi.model.stages`): `frames` (1, 12, H, W) in [0, 1] and padded, `t`
-        (1, 1, 1, 1), the features, `flows_t`, and `s0`, `st`, `s1` (1, 3, H, W). Inputs that the stage does not take
-        are ignored, and the others are cast as needed. Outputs are float32. Without `ends`, `synthesize` need give
-        only `st`.
+        Names and layouts are the model's (`demfi.model.stages`): `frames` (1, 12, H, W), or 9 channels for `deblur`,
+        in [0, 1] and padded; `t` (1, 1, 1, 1); the features; `flows_t`; and `s0`, `st`, `s1` (1, 3, H, W). Inputs
+        that the stage does not take are ignored, and the others are cast as needed. Outputs are float32. Without
+        `ends`, `synthesize` need give only `st`.
         """
 
     def free_memory(self) -> int:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from demfi.errors import DemfiError
+from demfi.limits import MAX_SIDE_PX
 from demfi.runtime.backend import Frame
 
-MAX_SIDE = 8192
 TYPES = ("uint8", "uint16", "float16", "float32", "float64")
 
 
@@ -44,8 +44,8 @@ class FrameKind:
         shape = tuple(frame.shape)
         if len(shape) != 3 or shape[2] != 3 or 0 in shape:
             raise DemfiError(f"a frame has the shape {shape}; give RGB frames shaped (height, width, 3)")
-        if max(shape) > MAX_SIDE:
-            raise DemfiError(f"a frame is {shape[1]}x{shape[0]}; the limit is {MAX_SIDE} pixels a side")
+        if max(shape) > MAX_SIDE_PX:
+            raise DemfiError(f"a frame is {shape[1]}x{shape[0]}; the limit is {MAX_SIDE_PX} pixels a side")
         type_name = str(frame.dtype).removeprefix("torch.") if is_tensor(frame) else frame.dtype.name
         if type_name not in TYPES:
             raise DemfiError(f"a frame has the type {type_name}; use one of {', '.join(TYPES)}")

@@ -2,12 +2,11 @@
 
 import logging
 
-from demfi.bundle.settings import SIZE_MULTIPLE, ModelSettings
-from demfi.bundle.tensors import Size
+from demfi.bundle.settings import ModelSettings
+from demfi.bundle.tensors import SIZE_MULTIPLE, Size, round_up
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.runtime.backend import Backend, BackendInfo
-from demfi.runtime.pixels import round_up
-from demfi.runtime.tiles import MIN_SIDE, OVERLAPS, Grid, choose_tile
+from demfi.runtime.tiles import MIN_SIDE, Grid, choose_tile
 
 log = logging.getLogger(__name__)
 
@@ -26,10 +25,8 @@ def bytes_per_pixel(settings: ModelSettings, info: BackendInfo) -> int:
     memory on a CPU. Where a GPU's library takes more, running out is met with smaller tiles.
     """
     half = info.device != "cpu" and info.precision == "fp16"
-    if settings.architecture == "paper":
-        rate = 500 + settings.channels * (30 if half else 64)
-    else:
-        rate = 1000 + settings.channels * 4
+    memory = settings.description.memory
+    rate = memory.base + settings.channels * (memory.fp16_channel if half else memory.fp32_channel)
     if info.device == "cpu":
         return rate * 5 // 4  # Copies in the blocked layout of the CPU's convolutions.
     if info.backend == "onnxruntime":
@@ -48,7 +45,7 @@ class MemoryPlan:
         self._backend = backend
         self._max_memory = max_memory
         self._asked = tile
-        self._overlap = OVERLAPS[backend.settings.architecture]
+        self._overlap = backend.settings.description.tile_overlap_px
         self._tiles: dict[Size, Size] = {}
 
     @property

@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from demfi.bundle.settings import SIZE_MULTIPLE
+from demfi.bundle.tensors import round_up
 from demfi.runtime.backend import NotFinite
 
 PEAKS: dict[np.dtype[Any], float] = {np.dtype("uint8"): 255, np.dtype("uint16"): 65535, np.dtype("float32"): 1}
 """White, in each type that a frame can have."""
-
-
-def round_up(length: int, multiple: int = SIZE_MULTIPLE) -> int:
-    return -(-length // multiple) * multiple
 
 
 def padding_sources(length: int, padded: int) -> np.ndarray:

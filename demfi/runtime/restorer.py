@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 
 from demfi.errors import DemfiError
+from demfi.limits import MAX_FACTOR
 from demfi.runtime.backend import Backend, BackendInfo, Frame, Pass, Sharp, Window
 from demfi.runtime.frames import FrameKind, copy
 from demfi.runtime.memory import MemoryPlan
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Picture = TypeVar("Picture", bound="np.ndarray[Any, Any] | Tensor")
-
-MAX_FACTOR = 64
 
 
 class Restorer:

@@ -102,13 +102,12 @@ class Runner:
                 _release(error)
 
     def _run_tiled(self, windows: Iterator[Window], grid: Grid) -> Generator[Sharp, None, None]:
-        released = self.backend.settings.fac == "released"
         for window in windows:
             tiles = list(zip(*map(grid.cut, window.frames), strict=True))
             for first in range(0, len(window.passes), PASSES_AT_ONCE):
                 passes = window.passes[first : first + PASSES_AT_ONCE]
                 parts = (
-                    Window(frames=frames, passes=passes, dtype=window.dtype, reuse_corner=released and index > 0)
+                    dataclasses.replace(window, frames=frames, passes=passes, tile=index)
                     for index, frames in enumerate(tiles)
                 )
                 with closing(self.backend.run(parts)) as running:

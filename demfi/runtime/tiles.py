@@ -1,4 +1,7 @@
-"""Cutting a frame into overlapping tiles, and joining their results."""
+"""Cutting a frame into overlapping tiles, and joining their results.
+
+A tile under twice the overlap shares half of itself. Only the middle is cross-faded, since edges lack context.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from demfi.bundle.settings import SIZE_MULTIPLE
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import SIZE_MULTIPLE, Size, round_up
 from demfi.runtime.backend import Frame
 from demfi.runtime.frames import library
-from demfi.runtime.pixels import padding_sources, round_up
-
-OVERLAPS = {"paper": 192, "lite": 320}
-"""The pixels that neighbours share, by architecture: `lite` starts its flows at 1/32 scale, and so looks further.
-
-A tile under twice this size shares half of itself. Only the middle is cross-faded: near its edge a tile lacks context.
-"""
+from demfi.runtime.pixels import padding_sources
 
 MIN_SIDE = 256
 """Of a tile that we choose."""

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from demfi.bundle.settings import PRESETS, SIZE_MULTIPLE, ModelSettings
+from demfi.bundle.settings import PRESETS, ModelSettings
+from demfi.bundle.tensors import SIZE_MULTIPLE
 from demfi.errors import DemfiError
 
 RECIPES = Path(__file__).with_name("recipes")

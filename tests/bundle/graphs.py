@@ -1,13 +1,14 @@
 """Running a bundle's graphs by their declared names, with nothing of demfi's runtime in between."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import onnx
 import torch
 
 from demfi.bundle.form import Form
-from demfi.bundle.tensors import STAGES
+from demfi.bundle.tensors import run_for_window
 from demfi.runtime.ort.library import load_library
 from demfi.runtime.parity.card import card_frames
 from demfi.runtime.pixels import pack
@@ -31,13 +32,18 @@ def run_model(model, tensors, *, optimise=True):
 
 def run_stages(bundle, tensors, form=None, *, size=(96, 64), optimise=True):
     """Also checks that each graph is valid ONNX, and that its outputs are what it declares."""
+
+    def run_checked(graph, given):
+        outputs = run_model(graph.onnx, given, optimise=optimise)
+        for spec in graph.outputs:
+            assert (outputs[spec.name].dtype, outputs[spec.name].shape) == (spec.dtype, spec.shape_at(*size))
+        return outputs
+
     tensors = dict(tensors)
-    for stage in STAGES:
+    for stage in bundle.stages:
         graph = bundle.graph(stage, form or Form())
         onnx.checker.check_model(graph.onnx, full_check=True)
-        tensors |= run_model(graph.onnx, tensors, optimise=optimise)
-        for spec in graph.outputs:
-            assert (tensors[spec.name].dtype, tensors[spec.name].shape) == (spec.dtype, spec.shape_at(*size))
+        tensors |= run_for_window(stage, partial(run_checked, graph), tensors)
     return tensors
 
 

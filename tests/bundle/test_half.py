@@ -5,9 +5,9 @@ import torch
 from onnx import TensorProto
 
 from demfi.export.bundle import export_bundle
+from demfi.psnr import IDENTICAL_DB, psnr
 from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import IDENTICAL_DB, psnr
 from demfi.runtime.restorer import Restorer
 from tests.bundle.graphs import element_types, parsed
 from tests.bundles import tiny

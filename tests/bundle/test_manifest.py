@@ -76,7 +76,7 @@ def test_an_unreadable_manifest_gets_one_line(folder, text):
 )
 def test_a_wrong_field_is_damage(folder, change):
     edit(folder, change)
-    with pytest.raises(DemfiError, match="is damaged"):
+    with pytest.raises(DemfiError, match="is damaged|format version is '1'"):
         Bundle.open(folder)
 
 
@@ -95,8 +95,8 @@ def test_a_manifest_cannot_name_a_file_outside_its_folder(folder, name):
 
 
 def test_a_newer_format_asks_for_an_upgrade(folder):
-    edit(folder, lambda values: values.update(version=2, stages="rearranged"))
-    with pytest.raises(DemfiError, match=r"format 2.*upgrade demfi"):
+    edit(folder, lambda values: values.update(version=3, stages="rearranged"))
+    with pytest.raises(DemfiError, match=r"format 3.*upgrade demfi"):
         Bundle.open(folder)
 
 

@@ -14,15 +14,15 @@ def test_settings_survive_json(preset):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        ({"chanels": 8}, "unknown model setting 'chanels'"),
+        ({"chanels": 8}, "unknown field 'chanels'"),
         ({"architecture": "rife"}, "paper, lite"),
-        ({"fac": "on"}, "guided, released, no-flow, off"),
+        ({"fac": "on"}, "'on' - at `fac`"),
         ({"channels": 10}, "multiple of 4"),
-        ({"channels": "64"}, "whole number"),
-        ({"boosts": True}, "whole number"),
+        ({"channels": "64"}, "`int`, got `str` - at `channels`"),
+        ({"boosts": True}, "`int`, got `bool` - at `boosts`"),
         ({"train_boosts": -1}, "at least 0"),
         ({"train_boosts": 0, "boosts": 1}, "baseline"),
-        ({"architecture": "lite", "fac": "released"}, "only in the paper architecture"),
+        ({"architecture": "lite", "fac": "released"}, "lite architecture, use one of guided, no-flow, off"),
     ],
 )
 def test_a_wrong_setting_is_named(values, message):

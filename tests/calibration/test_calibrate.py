@@ -11,9 +11,7 @@ from onnx import TensorProto, numpy_helper
 from PIL import Image
 
 import demfi
-from demfi.bundle.derive import stored
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.tensors import STAGES
 from demfi.calibration.calibrate import MIN_PSNR_DB, calibrate
 from demfi.calibration.footage import sample_footage
 from demfi.calibration.ranges import record_ranges
@@ -24,8 +22,8 @@ from demfi.export.bundle import export_bundle
 from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.model.cost import count_cost
 from demfi.model.weights import save_weights
+from demfi.psnr import psnr
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
 from tests.bundle.graphs import element_types
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER
@@ -47,8 +45,8 @@ def restored(model, **options):
 def test_the_graphs_have_q_dq_as_tensorrt_wants_it_and_only_on_the_chosen_layers(int8):
     bundle, table = int8
     found = set()
-    for stage in STAGES:
-        model = stored(bundle, stage)
+    for stage in bundle.stages:
+        model = bundle.stored(stage)
         onnx.checker.check_model(model, full_check=True)
         makers = {node.output[0]: node for node in model.graph.node}
         constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
@@ -104,7 +102,7 @@ def test_a_choice_that_fails_on_the_held_out_patches_is_cut_back(int8, clip, tmp
     measure = Judge.errors
 
     def harder_when_held_out(self, changed, samples, **options):
-        held_out = len(samples) == 2 and len(changed) == len(STAGES)
+        held_out = len(samples) == 2 and len(changed) == len(SMALL.description.stages)
         return [error * (10 if held_out else 1) for error in measure(self, changed, samples, **options)]
 
     monkeypatch.setattr(Judge, "errors", harder_when_held_out)
@@ -198,7 +196,7 @@ def test_mistakes_are_caught_before_any_work(int8, clip, tmp_path):
 
 
 def test_recording_ranges_holds_no_more_for_more_samples(clip, tmp_path):
-    models = {stage: stored(tiny(SMALL)[1], stage) for stage in STAGES}
+    models = {stage: tiny(SMALL)[1].stored(stage) for stage in SMALL.description.stages}
     samples = sample_footage([clip], tmp_path, count=18, patch=(64, 64)).calibration
     peaks = []
     for some in (samples[:2], samples):
@@ -237,7 +235,7 @@ def test_fp8_runs_and_tensorrt_builds_it(cli, int8, clip, tmp_path):
     result = cli("calibrate", clip, "--model", source.folder, "--out", tmp_path, *options)
     assert result.status == 0
     assert "FP8: " in result.out
-    assert TensorProto.FLOAT8E4M3FN in element_types(stored(Bundle.open(tmp_path), "synthesize")).values()
+    assert TensorProto.FLOAT8E4M3FN in element_types(Bundle.open(tmp_path).stored("synthesize")).values()
     assert 30 < psnr(restored(tmp_path), restored(source.folder)) < 65
     pytest.importorskip("tensorrt_rtx")
     engines = cli("export", "--model", tmp_path, "--size", "64x64", "--engine", "--out", tmp_path, "--overwrite")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from demfi.bundle.derive import stored
 from demfi.bundle.rewrite.cpu import tune_for_cpu
 from demfi.calibration.histogram import LARGEST, round_to
 from demfi.calibration.layers import protected_layers
@@ -35,7 +34,7 @@ def test_q_dq_and_its_cpu_form_both_compute_the_quantised_convolution(precision,
 @pytest.mark.parametrize("sampling", ["native", "gather"])
 def test_the_paper_layers_that_give_or_read_flows_are_protected(sampling):
     bundle = tiny(TINY_PAPER, **({"sampling": sampling} if sampling == "gather" else {}))[1]
-    encode, synthesize = (stored(bundle, stage).graph for stage in ("encode", "synthesize"))
+    encode, synthesize = (bundle.stored(stage).graph for stage in ("encode", "synthesize"))
     assert protected_layers(encode, "int8") == {
         "encode.extractor.motion_head": "gives flows",
         "encode.refiner_share": "reads flows",
@@ -52,5 +51,5 @@ def test_the_paper_layers_that_give_or_read_flows_are_protected(sampling):
 
 
 def test_lite_protects_its_flow_heads():
-    graph = stored(tiny(TINY_LITE)[1], "encode").graph
+    graph = tiny(TINY_LITE)[1].stored("encode").graph
     assert protected_layers(graph, "int8")["encode.motion.head"] == "gives flows"

@@ -2,9 +2,9 @@ from demfi.bundle.manifest import Bundle
 from demfi.export.builtin import FOLDER, export_builtin
 from demfi.files import sha256_file
 from demfi.model.weights import load_weights
+from demfi.psnr import psnr
 from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
 from demfi.runtime.restorer import Restorer
 from tests.bundle.graphs import assert_close, expected, inputs, run_stages
 

@@ -10,7 +10,6 @@ import torch
 from demfi.bundle.form import Form
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.settings import PRESETS
-from demfi.bundle.tensors import STAGES
 from demfi.errors import DemfiError
 from demfi.export.bundle import export_bundle
 from demfi.model.weights import save_weights, weights_hash
@@ -38,7 +37,7 @@ def test_other_settings_and_boosts_export_too(settings, boosts):
 def test_the_paper_graphs_do_nothing_twice(tmp_path):
     net = random_net(dataclasses.replace(PRESETS["paper"], fac="released"))
     bundle, tensors, gmac = export_bundle(net, tmp_path), inputs(0.5, size=(32, 32)), {}
-    for stage in STAGES:
+    for stage in bundle.stages:
         model = parsed(bundle, stage)
         weights = {tensor.name: tensor.dims for tensor in model.graph.initializer}
         layers = [node for node in model.graph.node if node.op_type == "Conv"]
@@ -74,7 +73,7 @@ def test_a_stored_form_is_what_would_be_derived():
     stored = tiny(TINY_PAPER, precision="fp16", sampling="gather", size=(90, 64))[1]
     form = Form(precision="fp16", sampling="gather", size=(96, 64))
     assert stored.stages["encode"].inputs[0].shape == (1, 12, 64, 96)
-    for stage in STAGES:
+    for stage in TINY_PAPER.description.stages:
         assert stored.read(f"{stage}.onnx") == tiny(TINY_PAPER)[1].graph(stage, form).onnx
 
 
@@ -89,7 +88,7 @@ def test_overwriting_needs_asking_and_removes_only_the_old_bundle(cli, tmp_path)
 
     assert cli("export", "--model", tmp_path, "--out", tmp_path, "--precision", "fp16", "--overwrite").status == 0
     assert Bundle.open(tmp_path).precision == "fp16"
-    names = {"manifest.json", "notes.txt", *(f"{stage}.onnx" for stage in STAGES)}
+    names = {"manifest.json", "notes.txt", *(f"{stage}.onnx" for stage in TINY_PAPER.description.stages)}
     assert {path.name for path in tmp_path.iterdir()} == names
 
 

@@ -13,9 +13,9 @@ from demfi.export import bundle as exporter
 from demfi.loading.backends import Choice, choices
 from demfi.loading.model_files import BUILTIN_BUNDLE, BUILTIN_WEIGHTS, ModelFiles
 from demfi.model.weights import save_weights
+from demfi.psnr import psnr
 from demfi.runtime import gpus
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
 from demfi.runtime.pytorch import library as pytorch
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from demfi.bundle.tensors import round_up
 from demfi.runtime.backend import NotFinite
-from demfi.runtime.pixels import pack, round_up, stack, unpack
+from demfi.runtime.pixels import pack, stack, unpack
 from demfi.runtime.pytorch.stages import pad_frames
 from tests.runtime.fakes import noise
 

@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import demfi
+from demfi.bundle.tensors import round_up
 from demfi.errors import DemfiError, OutOfMemory
+from demfi.psnr import psnr
 from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
-from demfi.runtime.pixels import round_up, stack
+from demfi.runtime.pixels import stack
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.restorer import Restorer
 from demfi.runtime.tiles import Grid

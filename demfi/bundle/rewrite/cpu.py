@@ -8,8 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 from demfi.bundle.rewrite.edit import Builder, attribute, prune
 from demfi.bundle.rewrite.half import is_layer
 from demfi.bundle.rewrite.simulate import simulate_quantisation
-from demfi.bundle.settings import SIZE_MULTIPLE
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import SIZE_MULTIPLE, Size
 
 _BLOCK = 16
 """Channels in the blocked layout, on processors with AVX-512. Narrower inputs have a kernel of their own."""

@@ -5,12 +5,13 @@ division, flow or picture without passing through another convolution. So flows,
 on images stay FP32, whatever the architecture.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, numpy_helper
 
 from demfi.bundle.rewrite.edit import Builder, attribute, consumers, prune, rename
+from demfi.bundle.tensors import Stage, paired
 
 FP32_OUTPUTS = frozenset({"flows", "flows_t", "s0", "st", "s1"})
 LARGEST = float(np.finfo(np.float16).max)
@@ -81,6 +82,20 @@ def half_nodes(graph: GraphProto, half_inputs: Collection[str] = (), keep: Colle
         if node.name in chosen:
             half.update(node.output)
     return chosen
+
+
+def handed_on(stage: Stage, outputs: Collection[str]) -> set[str]:
+    """The names by which later stages take these outputs."""
+    named = dict.fromkeys(outputs)
+    return set(paired(named, named) if stage == "deblur" else named)
+
+
+def stages_to_half(models: Mapping[Stage, ModelProto], keep: Collection[str] = ()) -> None:
+    """`models` are in the order that they run. `align` is FP32 in every precision."""
+    half: set[str] = set()
+    for stage, model in models.items():
+        if stage != "align":
+            half |= handed_on(stage, to_half(model.graph, half, keep))
 
 
 def to_half(graph: GraphProto, half_inputs: Collection[str] = (), keep: Collection[str] = ()) -> set[str]:

@@ -4,9 +4,8 @@ import numpy as np
 from onnx import GraphProto, TensorProto
 
 from demfi.bundle.rewrite.edit import Builder, declare, declared, prune, rename, replace
-from demfi.bundle.tensors import Size, TensorSpec
+from demfi.bundle.tensors import PICTURES, Size, TensorSpec
 
-PICTURES = ("s0", "st", "s1")
 PER_T = ("t", "flows_t")
 
 
@@ -24,7 +23,7 @@ def interleave_pixels(graph: GraphProto, dtype: str) -> None:
     rename(graph, planar)
     if "frames" in planar:
         frames = op("Div", op("Cast", "frames", to=TensorProto.FLOAT), levels) if dtype == "uint8" else "frames"
-        op("Reshape", op("Transpose", frames, perm=[0, 3, 1, 2]), build.ints(1, 12, 0, 0), output=planar["frames"])
+        op("Reshape", op("Transpose", frames, perm=[0, 3, 1, 2]), build.ints(1, -1, 0, 0), output=planar["frames"])
     build.nodes.extend(graph.node)
     for name in (name for name in PICTURES if name in planar):
         picture = op("Clip", planar[name], build.constant(0, np.float32), build.constant(1, np.float32))
@@ -36,7 +35,7 @@ def interleave_pixels(graph: GraphProto, dtype: str) -> None:
             op("Transpose", picture, output=name, perm=[0, 2, 3, 1])
     build.finish()
     for value, spec in zip(edges, declared(edges), strict=True):
-        count = 4 if spec.name == "frames" else spec.shape[0]
+        count = int(spec.shape[1]) // 3 if spec.name == "frames" else spec.shape[0]
         value.CopyFrom(declare(TensorSpec(spec.name, dtype, (count, *spec.shape[2:], 3))))
     prune(graph)
 

@@ -12,7 +12,7 @@ from demfi.bundle.tensors import Size
 from demfi.runtime.cuda.driver import Driver
 from demfi.runtime.cuda.nvrtc import compile_source
 
-KERNELS = ("splat", "resolve", "pack", "unpack")
+KERNELS = ("splat", "resolve", "pack", "unpack", "copy_words")
 THREADS = 256
 
 
@@ -72,6 +72,10 @@ class Kernels:
         A NaN or an infinity in it sets the 32-bit word at `not_finite`.
         """
         self._launch("unpack", math.prod(layout.size), [planes, frame, not_finite], _sizes(layout, padded), stream)
+
+    def copy(self, *, source: int, target: int, size_bytes: int, stream: int) -> None:
+        """Whole 32-bit words."""
+        self._launch("copy_words", size_bytes // 4, [source, target], [np.int64(size_bytes // 4)], stream)
 
     def _launch(
         self, name: str, threads: int, addresses: Sequence[int], values: Sequence[np.generic], stream: int

@@ -37,3 +37,9 @@ extern "C" __global__ void unpack(const float* planes, void* frame, int* not_fin
         else ((float*)frame)[at] = value;
     }
 }
+
+// One thread for each 32-bit word.
+extern "C" __global__ void copy_words(const unsigned* source, unsigned* target, long long count) {
+    const long long word = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (word < count) target[word] = source[word];
+}

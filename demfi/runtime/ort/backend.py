@@ -2,22 +2,21 @@
 
 import dataclasses
 import time
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
 
 from demfi.bundle.form import Form, Pixels, Precision
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.settings import SIZE_MULTIPLE
-from demfi.bundle.tensors import Size, Stage
+from demfi.bundle.tensors import PICTURES, Size, Stage, paired, round_up
 from demfi.runtime import gpus, host
-from demfi.runtime.backend import PICTURES, BackendInfo, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.backend import BackendInfo, LastDeblurred, NotFinite, Pass, Sharp, StageRun, Window
 from demfi.runtime.ort import arena
 from demfi.runtime.ort.checksum import CHECKSUM
 from demfi.runtime.ort.library import load_library, probe
 from demfi.runtime.ort.session import Session, Value, memory_errors
-from demfi.runtime.pixels import pack, round_up, stack, unpack
+from demfi.runtime.pixels import pack, stack, unpack
 
 
 class OrtBackend:
@@ -40,6 +39,7 @@ class OrtBackend:
         tuned = device == "cpu" and not reference
         self._form = Form(precision=precision or bundle.precision, target="cpu" if tuned else "any")
         self._sessions: dict[tuple[Stage, Form], Session] = {}
+        self._deblurred = LastDeblurred[dict[str, Value]]()
         self.settings = bundle.settings
         self.max_size = bundle.size
         self.converts_pixels = device != "cpu"
@@ -64,15 +64,30 @@ class OrtBackend:
             size = self.max_size or (round_up(width), round_up(height))
             narrow = self.converts_pixels and window.dtype == window.frames[0].dtype == np.uint8
             self._prepare(size, "uint8" if narrow else "planar")
-            with memory_errors():
-                frames = (stack if narrow else pack)(window.frames, size)
-            features = self._session("encode", corner=window.reuse_corner).run({"frames": frames, **corner})
-            del frames
+            features = self._per_frame(window)
+            takes_corner = bool(window.tile and corner)
+            features |= self._session("encode", corner=takes_corner).run(features | corner)
+            features.pop("frames", None)
             if "corner" in features:
                 corner = {"corner": features["corner"]}
             for one in window.passes:
                 yield self._synthesize(features, one, window)
             del features
+
+    def _per_frame(self, window: Window) -> dict[str, Value]:
+        """What `encode` takes."""
+        if "deblur" not in self._bundle.stages:
+            return self._packed(window.frames)
+        deblur = self._session("deblur").run
+        first = self._deblurred.take(window) or deblur(self._packed(window.frames[:3]))
+        second = deblur(self._packed(window.frames[1:]))
+        self._deblurred.keep(window, second)
+        return paired(first, second)
+
+    def _packed(self, frames: Sequence[np.ndarray]) -> dict[str, Value]:
+        assert self._form.size is not None
+        with memory_errors():
+            return {"frames": (stack if self._form.pixels == "uint8" else pack)(frames, self._form.size)}
 
     def _synthesize(self, features: dict[str, Value], one: Pass, window: Window) -> Sharp:
         height, width = window.frames[0].shape[:2]
@@ -93,11 +108,7 @@ class OrtBackend:
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
         stage = cast(Stage, stage)
-        spec = next(spec for spec in self._bundle.stages[stage].inputs if spec.name in ("frames", "flows_t", "flows"))
-        height, width = inputs[spec.name].shape[2:]
-        # Flows may be on a coarser grid than the frame.
-        scale = 1 if self.max_size else SIZE_MULTIPLE // spec.shape_at(SIZE_MULTIPLE, SIZE_MULTIPLE)[3]
-        self._prepare(self.max_size or (width * scale, height * scale), "planar")
+        self._prepare(self._bundle.size_for(stage, {name: array.shape for name, array in inputs.items()}), "planar")
         session = self._synthesizer(ends) if stage == "synthesize" else self._session(stage)
         with memory_errors():
             values = {name: session.upload(name, inputs[name]) for name in session.inputs}
@@ -116,6 +127,7 @@ class OrtBackend:
     def _drop_sessions(self) -> None:
         used = bool(self._sessions)
         self._sessions.clear()
+        self._deblurred.clear()
         if used and self.info.device == "cpu":
             arena.release()
 
@@ -127,8 +139,7 @@ class OrtBackend:
             self._drop_sessions()
 
     def _synthesizer(self, ends: bool) -> Session:
-        # In `paper`, S0 and S1 cost nothing more, and a second session would only take memory.
-        return self._session("synthesize", st_only=not ends and self.settings.architecture != "paper")
+        return self._session("synthesize", st_only=not ends and not self.settings.description.ends_are_free)
 
     def _session(self, stage: Stage, *, st_only: bool = False, corner: bool = False) -> Session:
         form = dataclasses.replace(self._form, st_only=st_only, corner=corner)

@@ -87,7 +87,7 @@ class Session:
         with memory_errors():
             for name in self.inputs:
                 if isinstance(values[name], np.ndarray):
-                    binding.bind_cpu_input(name, values[name])
+                    binding.bind_cpu_input(name, np.ascontiguousarray(values[name]))
                 else:
                     binding.bind_ortvalue_input(name, values[name])
             for name in self.outputs:

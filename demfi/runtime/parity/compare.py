@@ -1,14 +1,16 @@
-"""Runs a backend beside a reference, and measures the differences. `report` judges them."""
+"""Runs a backend beside a reference, and measures the differences. `verdict` judges them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from demfi.bundle.tensors import STAGES
+from demfi.bundle.tensors import PICTURES, STAGES, run_for_window
 from demfi.errors import DemfiError
-from demfi.runtime.backend import PICTURES, Backend, BackendInfo, NotFinite, Pass, Window
+from demfi.psnr import decibels, mean_square, psnr
+from demfi.runtime.backend import Backend, BackendInfo, NotFinite, Pass, Window
 from demfi.runtime.parity import measures
 from demfi.runtime.parity.measures import Region, Spread
 from demfi.runtime.pixels import pack, unpack
@@ -82,7 +84,7 @@ def compare(
     for sample in samples:
         height, width = sample.frames[0].shape[:2]
         inputs = {"frames": pack(sample.frames, backend.max_size)}
-        features = _compare_stage(comparison, backend, reference, "encode", inputs, sample.name)[1]
+        features = _compare_features(comparison, backend, reference, inputs, sample.name)
         expected: list[Arrays] = []
         for t in times:
             inputs = features | {"t": np.full((1, 1, 1, 1), t, np.float32)}
@@ -101,19 +103,40 @@ def compare(
     return comparison
 
 
+def _compare_features(
+    comparison: Comparison, backend: Backend, reference: Backend, frames: Arrays, sample: str
+) -> Arrays:
+    """The stages that do not depend on t. Returns the reference's outputs."""
+
+    def expected(stage: str, inputs: Mapping[str, np.ndarray]) -> Arrays:
+        return _compare_stage(comparison, backend, reference, stage, dict(inputs), sample)[1]
+
+    stages = reference.settings.description.stages
+    if backend.settings.description.stages != stages:
+        raise _different_networks(stages[0])
+    features: Arrays = {}
+    for stage in stages[: stages.index("align")]:
+        features |= run_for_window(stage, partial(expected, stage), features or frames)
+    return features
+
+
+def _different_networks(stage: str) -> DemfiError:
+    return DemfiError(
+        f"the model and the reference are different networks, whose `{stage}` outputs do not compare; "
+        "give the weights that the bundle was exported from"
+    )
+
+
 def _compare_stage(
     comparison: Comparison, backend: Backend, reference: Backend, stage: str, inputs: Arrays, sample: str
 ) -> tuple[Arrays, Arrays]:
     expected = reference.run_stage(stage, inputs).outputs
     actual = backend.run_stage(stage, inputs).outputs
     if _shapes(actual) != _shapes(expected):
-        raise DemfiError(
-            f"the model and the reference are different networks, whose `{stage}` outputs do not compare; "
-            "give the weights that the bundle was exported from"
-        )
+        raise _different_networks(stage)
     for name, wanted in expected.items():
         error = Spread.of(measures.errors(actual[name], wanted))
-        size = measures.mean_square(wanted) ** 0.5
+        size = mean_square(wanted) ** 0.5
         comparison.tensors.append(TensorError(stage=stage, name=name, sample=sample, error=error, size=size))
     return actual, expected
 
@@ -124,9 +147,9 @@ def _shapes(arrays: Arrays) -> dict[str, tuple[int, ...]]:
 
 def _closer_boosts(actual: np.ndarray, expected: np.ndarray, rivals: Sequence[Backend], inputs: Arrays) -> int | None:
     margin_db = 3
-    least = measures.psnr(actual, expected) + margin_db
+    least = psnr(actual, expected) + margin_db
     for rival in rivals:
-        if measures.psnr(actual, rival.run_stage("synthesize", inputs).outputs["st"]) > least:
+        if psnr(actual, rival.run_stage("synthesize", inputs).outputs["st"]) > least:
             return rival.info.boosts
     return None
 
@@ -142,7 +165,7 @@ def _compare_pictures(
     windows = [Window(frames=sample.frames, passes=passes, dtype=dtype)]
     if backend.settings.fac == "released" and not passes[0].ends:
         # Tiles have an `encode` of their own. Given the frame's own corner, it must give the same.
-        windows.append(replace(windows[0], reuse_corner=True))
+        windows.append(replace(windows[0], tile=1))
     try:
         results = list(backend.run(windows))[-len(passes) :]
     except NotFinite:
@@ -157,7 +180,7 @@ def _compare_pictures(
                 t=one.t,
                 name=name,
                 rounded=dtype != FLOAT32,
-                psnr_db=measures.decibels(measures.mean_square(error)),
+                psnr_db=decibels(mean_square(error)),
                 error=Spread.of(error),
                 worst_region=measures.worst_region(error),
             )

@@ -11,7 +11,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from filelock import FileLock
 
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import Size, round_up
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.files import atomic_path, cache_dir
 from demfi.runtime.backend import Backend, Sharp, StageRun, Window
@@ -21,7 +21,6 @@ from demfi.runtime.parity.compare import ParityCase, compare
 from demfi.runtime.parity.limits import LIMITS
 from demfi.runtime.parity.verdict import FORMAT_VERSION, Verdict
 from demfi.runtime.parity.verify import ParityError
-from demfi.runtime.pixels import round_up
 
 log = logging.getLogger(__name__)
 
@@ -103,7 +102,7 @@ class CheckedBackend:
             yield from self.current.run(group)
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
-        if stage == "encode":
+        if stage == self.settings.description.stages[0]:
             self.prepare(inputs["frames"].shape[3], inputs["frames"].shape[2])
         return self.current.run_stage(stage, inputs, ends=ends)
 

@@ -11,7 +11,7 @@ class Limits:
     flows_px: float
     """The 99th percentile of the error of `flows`."""
     features: float
-    """The 99th percentile of the error of any other output of `encode`, over that output's root mean square."""
+    """The 99th percentile of the error of any other output of `deblur` or `encode`, over its root mean square."""
     flows_t_px: float = 1e-3
     """The 99th percentile of the error of `align`, which is FP32 in every precision."""
     synthesis: float

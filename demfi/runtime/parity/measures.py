@@ -1,42 +1,27 @@
 """How far one array is from another. Warps and the splat have steps, so judge by percentiles, not the maximum."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from demfi.psnr import as_float, decibels
 from demfi.runtime.pixels import PEAKS
 
 REGION_PX = 32
-IDENTICAL_DB = 200.0
-"""Stands for an infinite PSNR, which JSON cannot hold."""
 UNBOUNDED = 1e9
 """Stands for the error of a value that is not finite."""
 
 
-def decibels(mean_square: float) -> float:
-    return min(IDENTICAL_DB, -10 * math.log10(mean_square)) if mean_square else IDENTICAL_DB
-
-
 def errors(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Absolute differences. Integer frames count from 0 to 1."""
-    first, second = (array / np.float32(PEAKS.get(array.dtype, 1)) for array in (actual, expected))
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.fmin(np.abs(first - second), UNBOUNDED)
+        return np.fmin(np.abs(as_float(actual) - as_float(expected)), UNBOUNDED)
 
 
 def errors_beyond_rounding(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """For a frame that may be in an integer type, against a float one: half a level is not the backend's fault."""
     half_level = 0.5 / PEAKS[actual.dtype] if actual.dtype.kind == "u" else 0
     return np.maximum(errors(actual, expected) - half_level, 0)
-
-
-def mean_square(values: np.ndarray) -> float:
-    return float(np.mean(np.square(values), dtype=np.float64))
-
-
-def psnr(actual: np.ndarray, expected: np.ndarray) -> float:
-    return decibels(mean_square(errors(actual, expected)))
 
 
 @dataclass(frozen=True, kw_only=True)

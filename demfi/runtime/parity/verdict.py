@@ -43,7 +43,7 @@ class Verdict:
         ]
 
     def _limit(self, tensor: TensorError) -> float:
-        if tensor.stage == "encode":
+        if tensor.stage in ("deblur", "encode"):
             relative = self.limits.features * max(tensor.size, SMALLEST_SIZE)
             return self.limits.flows_px if tensor.name == "flows" else relative
         return self.limits.flows_t_px if tensor.stage == "align" else self.limits.synthesis

@@ -1,20 +1,19 @@
 """Compares a sample of a stream's results with a reference, while the stream runs."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import Size, round_up
 from demfi.errors import DemfiError
+from demfi.psnr import decibels, mean_square
 from demfi.runtime.backend import Backend, BackendInfo, Frame, Sharp, Window
 from demfi.runtime.frames import is_tensor
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.limits import LIMITS
-from demfi.runtime.parity.measures import decibels, errors_beyond_rounding, mean_square
-from demfi.runtime.pixels import round_up
+from demfi.runtime.parity.measures import errors_beyond_rounding
 from demfi.runtime.runner import Runner
 
 log = logging.getLogger(__name__)
@@ -56,7 +55,7 @@ class Verifier:
                 f"verifying needs {plan.memory_for(width, height) / 1e9:.1f} GB of the CPU's memory, more than is "
                 "free; set a lower --max-memory, or leave out --verify"
             )
-        same = dataclasses.replace(window, frames=frames, passes=[window.passes[index]], dtype=np.dtype("float32"))
+        same = Window(frames=frames, passes=[window.passes[index]], dtype=np.dtype("float32"))
         (expected,) = Runner(self._reference, plan).run([same])
         level = min(
             decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from demfi.bundle.tensors import PICTURES, paired
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.model.network import DeMFI
 from demfi.model.weights import weights_hash
 from demfi.runtime import host
-from demfi.runtime.backend import PICTURES, BackendInfo, Frame, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.backend import BackendInfo, Frame, LastDeblurred, NotFinite, Pass, Sharp, StageRun, Window
 from demfi.runtime.pytorch.library import probe
 from demfi.runtime.pytorch.numerics import computing
 from demfi.runtime.pytorch.stages import Stages, pad_frames, to_pixels
@@ -68,6 +69,7 @@ class TorchBackend:
             self._transfers = HostTransfers() if device == "cpu" else CudaTransfers(device=self._device)
         self._shape: tuple[object, ...] = ()
         self._features: list[str] = []
+        self._deblurred = LastDeblurred[Tensors]()
 
     def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
         queued: deque[Callable[[], Sharp]] = deque()
@@ -80,7 +82,7 @@ class TorchBackend:
                         if id(frame) not in known:
                             known[id(frame)] = self._transfers.upload(frame)
                     uploads = [(frame, known[id(frame)]) for frame in window.frames]
-                    self._encode([tensor for _, tensor in uploads], reuse_corner=window.reuse_corner)
+                    self._encode(window, [tensor for _, tensor in uploads])
                 for count, one in enumerate(window.passes, start=1):
                     with self._computing():
                         queued.append(self._synthesize(window, one))
@@ -96,11 +98,11 @@ class TorchBackend:
             self._transfers.wait()
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
-        names = {"encode": ["frames"], "align": ["flows", "t"]}.get(stage, inputs.keys() - {"frames", *PICTURES})
+        first = stage == self.settings.description.stages[0]
+        names = {"frames"} if first else {"flows", "t"} if stage == "align" else inputs.keys() - {"frames", *PICTURES}
         with self._computing():
             given = {name: self._stages.lay_out(as_tensor(inputs[name]).to(self._device)) for name in names}
-            function = {"encode": self._stages.encode, "align": self._stages.align}.get(stage, self._stages.synthesize)
-            outputs, seconds = self._timed(partial(function, given))
+            outputs, seconds = self._timed(partial(getattr(self._stages, stage), given))
             arrays = {name: tensor.float().contiguous().numpy(force=True) for name, tensor in outputs.items()}
         return StageRun(arrays, seconds)
 
@@ -123,17 +125,31 @@ class TorchBackend:
         """Drop the tensors and graphs of any other size."""
         self._transfers.wait()
         self._steps.clear()
+        self._deblurred.clear()
         self._shape, self._features = shape, []
 
-    def _encode(self, frames: list[Tensor], *, reuse_corner: bool) -> None:
-        stacked, steps = pad_frames(frames), self._steps
+    def _encode(self, window: Window, frames: list[Tensor]) -> None:
+        stacked, steps, stages = pad_frames(frames), self._steps, self._stages
         if self._shape != (stacked.shape, stacked.dtype):
             self._prepare((stacked.shape, stacked.dtype))
             if steps.compiler:
                 log.info("compiling for %dx%d, which takes minutes the first time", stacked.shape[2], stacked.shape[1])
+        if "deblur" in self.settings.description.stages:
+            first = self._deblurred.take(window) or self._deblur(stacked[:3])
+            second = self._deblur(stacked[1:])
+            self._deblurred.keep(window, second)
+            steps.put(both := paired(first, second))
+            self._features = [*both, *steps.run("encode", stages.encode, list(both))]
+            return
         steps.put({"pixels": stacked})
-        steps.run(("encode", reuse_corner), self._stages.encode_pixels, ["pixels", *["corner"] * reuse_corner])
-        self._features = self._features or [name for name in steps.tensors if name != "pixels"]
+        corner = ["corner"] if window.tile and "corner" in steps.tensors else []
+        outputs = steps.run(("encode", *corner), partial(stages.from_pixels, stages.encode), ["pixels", *corner])
+        self._features = self._features or list(outputs)
+
+    def _deblur(self, pixels: Tensor) -> Tensors:
+        steps, stages = self._steps, self._stages
+        steps.put({"pixels": pixels})
+        return steps.snapshot(steps.run("deblur", partial(stages.from_pixels, stages.deblur), ["pixels"]))
 
     def _synthesize(self, window: Window, one: Pass) -> Callable[[], Sharp]:
         """Queue a pass. The returned call waits for its result."""

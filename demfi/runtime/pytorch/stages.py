@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from demfi.bundle.tensors import round_up
 from demfi.model.network import DeMFI
-from demfi.runtime.pixels import round_up
-from demfi.runtime.pytorch.steps import Tensors
+from demfi.runtime.pytorch.steps import Function, Tensors
 
 PEAKS = {torch.uint8: 255, torch.uint16: 65535, torch.float32: 1}
 
 
 def pad_frames(frames: Sequence[Tensor]) -> Tensor:
-    """(4, H, W, 3), padded as by `pixels.pack`. 16-bit frames become float32, since few kernels take their type."""
+    """(N, H, W, 3), padded as by `pixels.pack`. 16-bit frames become float32, since few kernels take their type."""
     stacked = torch.stack([frame.float() / 65535 if frame.dtype == torch.uint16 else frame for frame in frames])
     for axis in (1, 2):
         length = stacked.shape[axis]
@@ -47,13 +47,19 @@ class Stages:
     def lay_out(self, tensor: Tensor) -> Tensor:
         return tensor.contiguous(memory_format=self._format)
 
-    def encode_pixels(self, given: Tensors) -> Tensors:
+    def from_pixels(self, stage: Function, given: Tensors) -> Tensors:
+        """Run the first stage on `pixels`, as `pad_frames` gives them."""
         pixels = given["pixels"]
         frames = (pixels.float() / PEAKS[pixels.dtype]).permute(0, 3, 1, 2).flatten(0, 1)[None]
-        features = self.encode(given | {"frames": self.lay_out(frames)})
-        return {name: tensor for name, tensor in features.items() if name not in given}
+        outputs = stage(given | {"frames": self.lay_out(frames)})
+        return {name: tensor for name, tensor in outputs.items() if name not in given}
+
+    def deblur(self, given: Tensors) -> Tensors:
+        return dict(self.net.get_submodule("deblur")(given["frames"]))
 
     def encode(self, given: Tensors) -> Tensors:
+        if "deblur" in self.net.settings.description.stages:
+            return self.net.encode(given)
         return self.net.encode(given["frames"], given.get("corner"))
 
     def align(self, given: Tensors) -> Tensors:

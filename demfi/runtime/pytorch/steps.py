@@ -52,6 +52,7 @@ class Steps:
         """A `torch.compile` backend."""
         self._recorder = recorder
         self._warm: dict[Hashable, Function] = {}
+        self._outputs: dict[Hashable, list[str]] = {}
         self._replays: dict[Hashable, Callable[[], None]] = {}
 
     def put(self, values: Mapping[str, Tensor]) -> None:
@@ -63,8 +64,8 @@ class Steps:
             else:
                 self.tensors[name] = value.clone()  # It may be a view of another step's tensor.
 
-    def run(self, key: Hashable, function: Function, inputs: Sequence[str]) -> None:
-        """Store what `function` makes of these tensors. `key` stands for the function: only the first one counts."""
+    def run(self, key: Hashable, function: Function, inputs: Sequence[str]) -> Tensors:
+        """Store what `function` makes of these tensors, and return it. Only a `key`'s first function counts."""
         given = {name: self.tensors[name] for name in inputs}
 
         def work() -> None:
@@ -73,13 +74,18 @@ class Steps:
         if key not in self._warm:
             # A first run cannot be recorded, and must not need its memory on top of the recordings'.
             self._drop_replays()
-            self._warm_up(key, function, given)
+            self._outputs[key] = list(self._warm_up(key, function, given))
         elif self._recorder is None:
             work()
         else:
             if key not in self._replays:
                 self._replays[key] = self._recorder.record(work)
             self._replays[key]()
+        return {name: self.tensors[name] for name in self._outputs[key]}
+
+    def snapshot(self, values: Tensors) -> Tensors:
+        """The same values, safe from later steps."""
+        return {name: value.clone() for name, value in values.items()} if self._recorder else values
 
     def clear(self) -> None:
         self.tensors.clear()
@@ -91,20 +97,21 @@ class Steps:
         if self._recorder:
             self._recorder.reset()
 
-    def _warm_up(self, key: Hashable, function: Function, given: Tensors) -> None:
+    def _warm_up(self, key: Hashable, function: Function, given: Tensors) -> Tensors:
         if self.compiler:
             compiled = partial(_with_room, torch.compile(function, backend=self.compiler, dynamic=False))
             try:
-                self.put(compiled(given))
+                self.put(outputs := compiled(given))
                 self._warm[key] = compiled
-                return
+                return outputs
             except torch._dynamo.exc.TorchDynamoException as error:
                 if is_out_of_memory(error):
                     raise
                 log.warning("torch.compile failed (%s); going on without it", str(error).strip().partition("\n")[0])
                 self.compiler = None
-        self.put(function(given))
+        self.put(outputs := function(given))
         self._warm[key] = function
+        return outputs
 
 
 def _with_room(compiled: Function, given: Tensors) -> Tensors:

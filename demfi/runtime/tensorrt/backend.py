@@ -4,20 +4,19 @@ import hashlib
 from collections import deque
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from demfi.bundle.form import Precision, Sampling
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.settings import SIZE_MULTIPLE
-from demfi.bundle.tensors import Size, Stage
+from demfi.bundle.tensors import PICTURES, Size, Stage, round_up
 from demfi.errors import DemfiError
-from demfi.runtime.backend import PICTURES, BackendInfo, Sharp, StageRun, Unavailable, Window
+from demfi.runtime.backend import BackendInfo, Sharp, StageRun, Unavailable, Window
 from demfi.runtime.cuda.driver import CudaError, Driver
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
 from demfi.runtime.cuda.select import gpu_index, open_driver
-from demfi.runtime.pixels import round_up
 from demfi.runtime.tensorrt.chain import StageChain
 from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
 from demfi.runtime.tensorrt.loader import EngineLoader
@@ -102,8 +101,7 @@ class TensorRTBackend:
                 with self._driver.active():
                     chain = self._chain_for(size)
                     uploader, downloader = self._transfers_for(source, result)
-                    uploader.send(window.frames, source, chain)
-                    chain.enqueue("encode-tile" if window.reuse_corner else "encode")
+                    chain.encode(window, partial(uploader.send, layout=source, chain=chain))
                 for t, ends in window.passes:
                     yield from collect(leave=RESULT_SLOTS - 1)
                     with self._driver.active():
@@ -121,8 +119,9 @@ class TensorRTBackend:
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
         driver, (start, end) = self._driver, self._timer
+        shapes = {name: array.shape for name, array in inputs.items()}
         with driver.active():
-            chain = self._chain_for(self._size_of(stage, inputs))
+            chain = self._chain_for(self._loader.bundle.size_for(cast(Stage, stage), shapes))
             step = chain.synthesizer(ends=ends) if stage == "synthesize" else stage
             for name in chain.inputs_of(step):
                 chain.write(name, inputs[name])
@@ -157,15 +156,6 @@ class TensorRTBackend:
                 "export one without --size"
             )
         return self.max_size or (round_up(width), round_up(height))
-
-    def _size_of(self, stage: str, inputs: Mapping[str, np.ndarray]) -> Size:
-        """The padded frame size that a stage's inputs belong to."""
-        if self.max_size:
-            return self.max_size
-        name = {"encode": "frames", "align": "flows", "synthesize": "flows_t"}[stage]
-        spec = next(spec for spec in self._loader.bundle.stages[cast(Stage, stage)].inputs if spec.name == name)
-        scale = SIZE_MULTIPLE // spec.shape_at(SIZE_MULTIPLE, SIZE_MULTIPLE)[-1]  # Flows may be on a coarser grid.
-        return inputs[name].shape[-1] * scale, inputs[name].shape[-2] * scale
 
     def _holds(self, size: Size, source: FrameLayout, result: FrameLayout) -> bool:
         fits = source.size_bytes <= self._slot_bytes[0] and result.size_bytes <= self._slot_bytes[1]

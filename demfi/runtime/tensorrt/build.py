@@ -6,11 +6,10 @@ from contextlib import nullcontext
 from typing import Any
 
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.tensors import Size
+from demfi.bundle.tensors import Size, round_up
 from demfi.errors import OutOfMemory
 from demfi.runtime.cuda.driver import CudaError
 from demfi.runtime.cuda.select import gpu_index, open_driver
-from demfi.runtime.pixels import round_up
 from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
 from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, Profile, engine_specs_for
 

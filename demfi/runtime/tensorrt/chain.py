@@ -1,15 +1,16 @@
-"""The three stages at one frame size, with every tensor between them on the device."""
+"""The stages at one frame size, with every tensor between them on the device."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import accumulate
 
 import numpy as np
 
-from demfi.bundle.tensors import Size, TensorSpec
+from demfi.bundle.tensors import Size, TensorSpec, round_up
 from demfi.errors import DemfiError
+from demfi.runtime.backend import Frame, LastDeblurred, Window
 from demfi.runtime.cuda.driver import Driver
 from demfi.runtime.cuda.kernels import Kernels, reversal_scratch_bytes
-from demfi.runtime.pixels import round_up
 from demfi.runtime.tensorrt.engine import Engine
 
 ALIGNMENT = 256
@@ -33,6 +34,7 @@ class StageChain:
     ) -> None:
         self.engines, self.size, self.stream = engines, size, stream
         self._driver, self._kernels = driver, kernels
+        self._owner = owner.enter_context(ExitStack())  # For what is allocated later.
         self.specs = {spec.name: spec for engine in engines.values() for spec in (*engine.inputs, *engine.outputs)}
         flows = self.specs["flows"].shape_at(*size)
         self._flow_size = (flows[3], flows[2])
@@ -44,7 +46,18 @@ class StageChain:
         scratch_bytes = round_up(max(needs), ALIGNMENT)
         self.size_bytes = scratch_bytes + sum(sizes.values())
         self._scratch = driver.allocate(scratch_bytes, owner)
-        self.addresses = {name: driver.allocate(size_bytes, owner) for name, size_bytes in sizes.items()}
+        # What `deblur` gives lies in one block for each middle frame, and it writes straight into the second.
+        per_frame = self.outputs_of("deblur") if "deblur" in engines else []
+        *offsets, self._block_bytes = accumulate((sizes[name] for name in per_frame), initial=0)
+        self._blocks = [driver.allocate(self._block_bytes, owner) for _ in range(2 if per_frame else 0)]
+        self._spare_blocks: dict[int, int] = {}
+        self._deblurred = LastDeblurred[int]()
+        self.addresses = {
+            f"{name}{suffix}": self._blocks[block] + offset
+            for name, offset in zip(per_frame, offsets, strict=True)
+            for suffix, block in (("", 1), ("0", 0), ("1", 1))
+        }
+        self.addresses |= {name: driver.allocate(sizes[name], owner) for name in sizes if name not in self.addresses}
 
         owner.callback(driver.finish_stream, stream)  # Even if a warm-up fails, nothing is freed while in use.
         for name, size_bytes in sizes.items():
@@ -52,6 +65,29 @@ class StageChain:
         for engine in engines.values():
             engine.bind(self.addresses, scratch=self._scratch, scratch_bytes=scratch_bytes)
             engine.warm_up(stream, owner)
+
+    def encode(self, window: Window, send: Callable[[Sequence[Frame]], None]) -> None:
+        """Queue all of a window's work that does not depend on t. `send` puts frames into `frames`."""
+        if "deblur" not in self.engines:
+            send(window.frames)
+            self.enqueue("encode-tile" if window.tile and "encode-tile" in self.engines else "encode")
+            return
+        first, second = self._blocks
+        if (kept := self._deblurred.take(window)) is None:
+            send(window.frames[:3])
+            self.enqueue("deblur")
+        self._copy_block(kept or second, first)
+        send(window.frames[1:])
+        self.enqueue("deblur")
+        if window.tile not in self._spare_blocks:
+            self._spare_blocks[window.tile] = self._driver.allocate(self._block_bytes, self._owner)
+            self._owner.callback(self._driver.finish_stream, self.stream)
+        self._copy_block(second, self._spare_blocks[window.tile])
+        self._deblurred.keep(window, self._spare_blocks[window.tile])
+        self.enqueue("encode")
+
+    def _copy_block(self, source: int, target: int) -> None:
+        self._kernels.copy(source=source, target=target, size_bytes=self._block_bytes, stream=self.stream)
 
     def set_time(self, t: float) -> None:
         """A fill carries its value with it, so no host buffer has to outlive the call."""

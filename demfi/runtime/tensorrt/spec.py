@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from demfi.bundle.form import Form, Graph, Precision, Sampling
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.settings import SIZE_MULTIPLE
-from demfi.bundle.tensors import Size, Stage
+from demfi.bundle.tensors import SIZE_MULTIPLE, Size, Stage
 from demfi.runtime.cuda.driver import Gpu
 from demfi.runtime.tensorrt.library import Library, TensorRTError
 
@@ -90,11 +89,13 @@ def engine_specs_for(
     target = target_of(library, gpu, precision or bundle.precision)
     size = profile.best if profile.is_fixed else None
     form = Form(precision=precision, sampling=sampling, size=size, target="tensorrt")
-    variants: dict[str, tuple[Stage, Form]] = {"encode": ("encode", form)}
+    variants: dict[str, tuple[Stage, Form]] = {
+        stage: (stage, form) for stage in ("deblur", "encode") if stage in bundle.stages
+    }
     if bundle.settings.fac == "released":
         variants["encode-tile"] = ("encode", dataclasses.replace(form, corner=True))
     variants["synthesize"] = ("synthesize", form)
-    if bundle.settings.architecture != "paper":  # There, S0 and S1 cost nothing more.
+    if not bundle.settings.description.ends_are_free:
         variants["synthesize-st"] = ("synthesize", dataclasses.replace(form, st_only=True))
     return [
         EngineSpec(name=name, graph=bundle.graph(*variant), profile=profile, library=library.name, target=target)

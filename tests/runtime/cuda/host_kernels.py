@@ -41,7 +41,7 @@ def signatures():
 
 
 def numpy_type(c_type):
-    return np.uint64 if c_type.endswith("*") else {"int": np.int32, "float": np.float32}[c_type]
+    return np.uint64 if c_type.endswith("*") else {"int": np.int32, "long long": np.int64, "float": np.float32}[c_type]
 
 
 @functools.cache

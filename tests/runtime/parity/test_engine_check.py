@@ -7,9 +7,9 @@ import demfi
 from demfi.files import cache_dir
 from demfi.loading.backends import Opener
 from demfi.model.weights import save_weights
+from demfi.psnr import psnr
 from demfi.runtime import gpus
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.parity.measures import psnr
 from demfi.runtime.parity.verify import ParityError
 from demfi.runtime.pytorch import library as pytorch
 from demfi.runtime.tensorrt.library import load_library

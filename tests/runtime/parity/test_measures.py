@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from demfi.runtime.parity.measures import Spread, errors, errors_beyond_rounding, psnr, worst_region
+from demfi.psnr import psnr
+from demfi.runtime.parity.measures import Spread, errors, errors_beyond_rounding, worst_region
 from tests.runtime.fakes import noise
 
 

@@ -6,11 +6,11 @@ import torch
 
 from demfi.bundle.settings import PRESETS
 from demfi.errors import OutOfMemory
+from demfi.psnr import psnr
 from demfi.runtime import gpus
 from demfi.runtime.backend import NotFinite, Pass, Unavailable, Window
 from demfi.runtime.parity.card import card_frames
 from demfi.runtime.parity.compare import ParityCase, compare
-from demfi.runtime.parity.measures import psnr
 from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.pytorch.numerics import computing

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from demfi.bundle.settings import ModelSettings
+from demfi.psnr import psnr
 from demfi.runtime.backend import NotFinite, Pass, Window
 from demfi.runtime.parity.card import card_frames
 from demfi.runtime.parity.compare import ParityCase, compare
-from demfi.runtime.parity.measures import psnr
 from demfi.runtime.parity.verdict import Verdict
 from demfi.runtime.pixels import PEAKS
 from demfi.runtime.pytorch.backend import TorchBackend
