@@ -76,7 +76,7 @@ def test_an_unreadable_manifest_gets_one_line(folder, text):
 )
 def test_a_wrong_field_is_damage(folder, change):
     edit(folder, change)
-    with pytest.raises(DemfiError, match="is damaged|format version is '1'"):
+    with pytest.raises(DemfiError, match=r"is damaged|format version is '1'"):
         Bundle.open(folder)
 
 

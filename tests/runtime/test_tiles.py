@@ -1,5 +1,6 @@
 import dataclasses
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -58,7 +59,8 @@ def test_tiles_match_the_whole_frame(model, name):
     # Far beyond the 45 dB promised, since this small network sees less than the overlap.
     assert psnr(tiled, whole) > 100
     if model is RELEASED:
-        backend.settings = TINY_PAPER  # So each tile reads its own corner.
+        run = backend.run  # Each tile now counts as the first, and so reads its own corner.
+        backend.run = lambda windows: run(replace(window, tile=0) for window in windows)
         assert psnr(np.stack(Restorer(backend, tile=(384, 32)).window(frames, 0.3)), whole) < 80
 
 
