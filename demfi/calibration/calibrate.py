@@ -4,6 +4,7 @@ import logging
 import math
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -73,13 +74,14 @@ def calibrate(
             result = _measure(source, models, footage, ranges, precision, method, min_psnr_db)
     elif not known:
         raise DemfiError("there is no footage; give one or more videos, or the --table of an earlier calibration")
-    elif (precision, method) != (known.precision, known.method) or known.psnr_db < min_psnr_db:
+    elif not _settles(known, precision, method, min_psnr_db):
         raise DemfiError(
-            f"{table} was checked for {known.precision} with {known.method} scales, at {known.psnr_db:.1f} dB; "
-            "give videos too, so that another precision, method or budget can be checked"
+            f"the layers in {table} were chosen for {known.precision}, {known.method} scales and a budget of "
+            f"{known.min_psnr_db:g} dB, and give {known.psnr_db:.1f} dB; give videos too, so that they can be chosen "
+            "again for another precision, method or budget"
         )
     else:
-        result = known
+        result = replace(known, min_psnr_db=min_psnr_db)
     return _write(source, models, result, out, size), result
 
 
@@ -90,6 +92,13 @@ def _check(source: Bundle, *, samples: int, min_psnr_db: float | None) -> None:
         raise DemfiError(f"--samples is {samples}; use {LEAST_WINDOWS} or more")
     if min_psnr_db is not None and not 0 < min_psnr_db < math.inf:
         raise DemfiError(f"--min-psnr is {min_psnr_db:g}; give decibels against FP32, such as {MIN_PSNR_DB:g}")
+
+
+def _settles(table: Table, precision: Lower, method: Method, min_psnr_db: float) -> bool:
+    """Whether the table's layers are the right ones for this request. A lower budget could admit those it left out."""
+    if (precision, method) != (table.precision, table.method) or table.psnr_db < min_psnr_db:
+        return False
+    return min_psnr_db >= table.min_psnr_db or table.sensitivity_db.keys() <= set(table.quantised)
 
 
 def _read_table(path: Path, source: Bundle, models: Models) -> Table:

@@ -52,7 +52,7 @@ def summary(table: Table) -> list[str]:
         f"{name}: {table.share():.1%} of the multiply-adds at x2 and {table.share(times=7):.1%} at x8, "
         f"in {lowered} of {len(layers)} layers"
         + ("" if table.precision == "fp16" else f", with {table.method} scales"),
-        f"Loss: {table.psnr_db:.1f} dB against FP32 (budget {table.min_psnr_db:g} dB; worst patch "
+        f"PSNR to FP32: {table.psnr_db:.1f} dB, where higher is closer (budget {table.min_psnr_db:g} dB; worst patch "
         f"{table.worst_psnr_db:.1f} dB), over {samples['held_out']} held-out patches",
     ]
     if half := [row for row in layers if row.precision == "fp16"]:

@@ -1,17 +1,17 @@
 """The calibration table: what was measured and what was chosen, for one set of weights and any frame size."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.rewrite.half import LARGEST
 from demfi.calibration.histogram import Method, Quantised
 from demfi.errors import DemfiError
+from demfi.records import check_version, parse, read_json, to_plain
 
 FORMAT = "demfi-calibration"
 FORMAT_VERSION = 1
@@ -81,9 +81,14 @@ class Table:
     ranges: dict[str, Range]
 
     def __post_init__(self) -> None:
-        if self.precision not in get_args(Lower) or self.method not in get_args(Method):
-            raise ValueError(f"precision is {self.precision!r} and method is {self.method!r}")
-        self.limits()
+        if "held_out" not in self.samples:
+            raise ValueError("`samples` lacks `held_out`")
+        if not any(seen.macs_per_pixel for seen in self.ranges.values()):
+            raise ValueError("`ranges` holds no layer")
+        try:
+            self.limits()
+        except KeyError as error:
+            raise ValueError(f"a quantised layer has no range for {error}") from None
 
     def limits(self) -> dict[str, float]:
         return {} if self.precision == "fp16" else limits_of(self.ranges, self.quantised, self.precision, self.method)
@@ -98,7 +103,7 @@ class Table:
         return sum(count for name, count in macs.items() if name in lowered) / sum(macs.values())
 
     def to_json(self) -> bytes:
-        values = {"format": FORMAT, "version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        values = {"format": FORMAT, "version": FORMAT_VERSION, **to_plain(self)}
         return (json.dumps(values, indent=1) + "\n").encode()
 
     @classmethod
@@ -107,20 +112,15 @@ class Table:
         path = path / TABLE if path.is_dir() else path
         if not path.is_file():
             raise DemfiError(f"there is no calibration table at {path}; give the {TABLE} of a calibrated bundle")
-        try:
-            values = json.loads(path.read_bytes())
-            if values.pop("format") != FORMAT:
-                raise ValueError("it has another format")
-            if (version := values.pop("version")) > FORMAT_VERSION:
-                raise DemfiError(
-                    f"{path} is a table of format {version}, and this demfi reads up to {FORMAT_VERSION}; upgrade demfi"
-                )
-            table = cls(**values | {"ranges": {name: Range(**item) for name, item in values["ranges"].items()}})
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise DemfiError(f"{path} is not a sound calibration table ({error}); calibrate again") from error
+        what = f"the calibration table {path}"
+        values = read_json(path.read_bytes(), what=what)
+        if values.pop("format", None) != FORMAT:
+            raise DemfiError(f"{path} is not a calibration table; give the {TABLE} of a calibrated bundle")
+        check_version(values.pop("version", None), FORMAT_VERSION, what=what)
+        table = parse(cls, values, what=what)
         if table.weights_sha256 != model.weights_sha256:
             raise DemfiError(
-                f"{path} was made for other weights ({table.weights_sha256!s:.8}, not {model.weights_sha256:.8}); "
+                f"{path} was made for other weights ({table.weights_sha256:.8}, not {model.weights_sha256:.8}); "
                 "give --model those weights, or calibrate these without --table"
             )
         if table.boosts != model.boosts:

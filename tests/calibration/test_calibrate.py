@@ -82,7 +82,7 @@ def test_the_report_has_the_share_the_loss_and_a_chart(int8):
     bundle, table = int8
     report = bundle.read("report.md").decode()
     assert f"INT8: {table.share():.1%} of the multiply-adds" in report
-    assert f"{table.psnr_db:.1f} dB against FP32" in report
+    assert f"PSNR to FP32: {table.psnr_db:.1f} dB" in report
     assert all(f"| {layer} | int8 |" in report for layer in table.quantised)
     chart = np.asarray(Image.open(bundle.folder / "sensitivity.png"))
     blue_rows = (chart == (0x2A, 0x78, 0xD6)).all(axis=2).any(axis=1)
@@ -157,11 +157,13 @@ def test_a_table_gives_the_same_model_at_another_size_without_footage(cli, int8,
     ("change", "options", "message"),
     [
         (lambda values: values.update(version=2), {}, "format 2.*upgrade demfi"),
-        (lambda values: values.pop("ranges"), {}, "not a sound calibration table"),
-        (lambda values: values["ranges"]["encode.extractor.stem"].update(largest=-1), {}, "not a sound"),
+        (lambda values: values.pop("ranges"), {}, "not valid.*missing required field `ranges`"),
+        (lambda values: values["ranges"]["encode.extractor.stem"].update(largest=-1), {}, "a range is -1"),
+        (lambda values: values.update(psnr_db="high"), {}, "not valid.*`psnr_db`"),
         (lambda values: values["ranges"].pop("encode.extractor.stem"), {}, "another export"),
         (lambda values: values.update(boosts=2), {}, "pass --boosts 2"),
         (lambda values: None, {"precision": "fp8"}, "give videos too"),
+        (lambda values: values["quantised"].pop(), {"min_psnr_db": 20}, "give videos too"),
         (lambda values: None, {"min_psnr_db": 99}, "give videos too"),
     ],
 )
