@@ -163,7 +163,7 @@ def test_a_table_gives_the_same_model_at_another_size_without_footage(cli, int8,
         (lambda values: values["ranges"].pop("encode.extractor.stem"), {}, "another export"),
         (lambda values: values.update(boosts=2), {}, "pass --boosts 2"),
         (lambda values: None, {"precision": "fp8"}, "give videos too"),
-        (lambda values: values["quantised"].pop(), {"min_psnr_db": 20}, "give videos too"),
+        (lambda values: values["quantised"].pop(), {"min_psnr_db": 5}, "give videos too"),
         (lambda values: None, {"min_psnr_db": 99}, "give videos too"),
     ],
 )
