@@ -18,8 +18,10 @@ from demfi.runtime.restorer import Restorer
 
 PACKAGES = (
     *("demfi", "numpy", "av", "onnx", "onnxruntime", "onnxruntime-gpu", "torch", "triton"),
-    *("tensorrt", "tensorrt-rtx", "cuda-bindings", "nvidia-cuda-nvrtc", "pycuda", "tensorboard", "ray"),
+    *("tensorrt", "tensorrt-rtx", "cuda-bindings", "nvidia-cuda-nvrtc", "pycuda", "tensorboard", "ray", "vapoursynth"),
 )
+
+CUDA_PACKAGES = ("nvidia-cuda-runtime", "nvidia-cuda-nvrtc")
 
 OPTIONAL = {
     "export": ("torch", "export, and run or check your own weights"),
@@ -43,6 +45,8 @@ class Diagnosis:
     cpu_cores: int
     free_memory_bytes: int
     gpus: list[str]
+    driver_cuda: int | None
+    """The newest major version of CUDA that the NVIDIA driver runs."""
     cache: str
     packages: dict[str, str | None]
     backends: list[BackendState]
@@ -69,6 +73,7 @@ def diagnose(model: Path | None = None) -> Diagnosis:
         cpu_cores=host.cpu_count(),
         free_memory_bytes=host.free_memory(),
         gpus=gpus.names(),
+        driver_cuda=gpus.driver_cuda(),
         cache=str(cache_dir()),
         packages=packages,
         backends=states,
@@ -92,11 +97,26 @@ def _state(choice: Choice) -> BackendState:
     return BackendState(backend=choice.backend, device=choice.device, works=works, detail=detail)
 
 
+def _old_driver() -> str | None:
+    """NVIDIA's packages for CUDA 13 and later carry its version as their own, and TensorRT's carry it in their name."""
+    needs = {name: int(version.partition(".")[0]) for name in CUDA_PACKAGES if (version := _version(name))}
+    for cuda in gpus.LEAST_DRIVERS:
+        needs |= {name: cuda for name in (f"tensorrt-cu{cuda}", f"tensorrt-rtx-cu{cuda}") if _version(name)}
+    return next(filter(None, (gpus.driver_too_old(name, cuda) for name, cuda in needs.items())), None)
+
+
 def _advise(packages: dict[str, str | None], states: list[BackendState]) -> list[str]:
     advice = []
     if packages["onnxruntime"] and packages["onnxruntime-gpu"]:
-        advice.append("onnxruntime and onnxruntime-gpu overwrite each other: uninstall both, then install only one.")
-    if not gpus.names():
+        advice.append(
+            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other: run `pip uninstall "
+            "onnxruntime onnxruntime-gpu`, then install demfi with either the `cpu` or the `gpu` extra."
+        )
+    elif not (packages["onnxruntime"] or packages["onnxruntime-gpu"] or packages["torch"]):
+        advice.append("Install demfi with the `cpu` or the `gpu` extra. TensorRT needs one too, to check its engines.")
+    if problem := _old_driver():
+        advice.append(f"{problem[0].upper()}{problem[1:]}.")
+    elif not gpus.names():
         advice.append("If this machine has an NVIDIA GPU, install its driver, and check it with nvidia-smi.")
     elif not any(state.works and state.backend == "tensorrt" for state in states):
         advice.append("For TensorRT, install demfi with the `tensorrt` extra, or `tensorrt-rtx` on an RTX card.")

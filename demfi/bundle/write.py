@@ -16,8 +16,7 @@ from demfi.bundle.tensors import STAGES, Size, Stage
 from demfi.errors import DemfiError
 from demfi.files import atomic_path, cache_dir, sha256_file
 
-_GRAPHS = tuple(f"{stage}.onnx" for stage in STAGES)
-_CORE_FILES = (MANIFEST, *_GRAPHS)
+_CORE_FILES = (MANIFEST, *(f"{stage}.onnx" for stage in STAGES))
 
 
 def check_destination(out: Path, *, overwrite: bool, extras: Iterable[str] = ()) -> None:
@@ -41,7 +40,7 @@ def _bundle_files(folder: Path) -> set[str]:
     try:
         return {MANIFEST, *Bundle.open(folder).files}
     except DemfiError:
-        return set(_CORE_FILES) if all((folder / name).is_file() for name in _GRAPHS) else set()
+        return set(_CORE_FILES) if all((folder / name).is_file() for name in ("encode.onnx", "align.onnx")) else set()
 
 
 def write_bundle(

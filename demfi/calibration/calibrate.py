@@ -31,9 +31,6 @@ log = logging.getLogger(__name__)
 MIN_PSNR_DB = 52.0
 SAMPLES = 48
 
-# The patch, and the number of patches for each layer's sensitivity. `paper` costs over a hundred times as much.
-_EFFORT: dict[str, tuple[Size, int]] = {"lite": ((256, 192), 8), "paper": ((128, 128), 2)}
-
 
 def calibrate(
     source: Bundle,
@@ -67,7 +64,7 @@ def calibrate(
         load_library()
         with tempfile.TemporaryDirectory(prefix="demfi-calibrate-") as scratch:
             log.info("sampling the footage")
-            patch = _EFFORT[source.settings.architecture][0]
+            patch = source.settings.description.calibration_effort[0]
             footage = sample_footage(videos, Path(scratch), count=samples, patch=patch)
             log.info("measuring on %d patches, and checking on %d others", *map(len, footage))
             ranges = known.ranges if known else record_ranges(models, footage.calibration)
@@ -130,7 +127,7 @@ def _measure(
             protected |= protected_layers(model.graph, precision)
         layers = dict.fromkeys(layer_of(name) for name, seen in ranges.items() if seen.limits)
         search = Search(models=models, ranges=ranges, judge=judge, precision=precision, method=method)
-        probes = evenly(footage.calibration, _EFFORT[source.settings.architecture][1])
+        probes = evenly(footage.calibration, source.settings.description.calibration_effort[1])
         sensitivities = search.sensitivities([layer for layer in layers if layer not in protected], probes)
         log.info("choosing layers")
         chosen, errors = search.most_within(search.ranked(sensitivities), footage.calibration, min_psnr_db)

@@ -22,6 +22,7 @@ EXTRAS = {
     "matplotlib": "train",
     "cv2": "train",
     "ray": "ray",
+    "vapoursynth": "vapoursynth",
 }
 
 

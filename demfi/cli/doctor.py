@@ -22,6 +22,7 @@ def command(
         f"CPU:       {found.cpu_cores} usable core{'s' * (found.cpu_cores > 1)}, "
         f"{found.free_memory_bytes / 1e9:.1f} GB free",
         f"GPU:       {', '.join(found.gpus) or 'none'}",
+        *([f"Driver:    runs up to CUDA {found.driver_cuda}"] if found.driver_cuda else []),
         f"Cache:     {found.cache}",
         f"Would use: {found.chosen or 'nothing'}",
         "\nBackends, in the order that auto tries them",

@@ -4,12 +4,11 @@ import os
 import re
 from pathlib import Path
 
+import psutil
+
 from demfi.errors import DemfiError
 
 CGROUP = Path("/sys/fs/cgroup")
-MEMINFO = Path("/proc/meminfo")
-ASSUMED_FREE_BYTES = 8 * 10**9
-"""Where the system does not say. Running out is met with smaller tiles."""
 
 
 def _read(path: Path) -> str:
@@ -26,8 +25,7 @@ def cpu_count() -> int:
 
 def free_memory() -> int:
     """Bytes that can be taken without swapping, or passing the container's limit."""
-    available = re.search(r"MemAvailable:\s*(\d+) kB", _read(MEMINFO))
-    free = int(available[1]) * 1024 if available else ASSUMED_FREE_BYTES
+    free = psutil.virtual_memory().available
     limit = _read(CGROUP / "memory.max").strip()
     if limit.isdigit() and (used := re.search(r"^anon (\d+)", _read(CGROUP / "memory.stat"), re.MULTILINE)):
         free = min(free, int(limit) - int(used[1]))

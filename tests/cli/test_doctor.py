@@ -1,6 +1,8 @@
 import json
 import sys
 
+import pytest
+
 from demfi import doctor
 from demfi.loading.backends import Choice
 from demfi.runtime import gpus
@@ -36,5 +38,21 @@ def test_advice(monkeypatch, tmp_path):
     monkeypatch.setattr(Choice, "probe", probe)
     monkeypatch.setattr(doctor, "_version", lambda package: "1" if package.startswith("onnxruntime") else None)
     advice = "\n".join(doctor.diagnose().advice)
-    for remedy in ("uninstall both", "`tensorrt` extra", "`export` extra", "set DEMFI_CACHE"):
+    for remedy in (
+        "pip uninstall onnxruntime onnxruntime-gpu",
+        "`tensorrt` extra",
+        "`export` extra",
+        "set DEMFI_CACHE",
+    ):
         assert remedy in advice
+
+
+@pytest.mark.parametrize("installed", ["nvidia-cuda-runtime", "tensorrt-cu13"])
+def test_a_driver_that_is_too_old_is_named(cli, monkeypatch, installed):
+    monkeypatch.setattr(gpus, "names", list)
+    monkeypatch.setattr(doctor, "_version", lambda package: "13.0.1" if package == installed else None)
+    monkeypatch.setattr(gpus, "driver_cuda", lambda: 12)
+    said = cli("doctor").out
+    assert f"it runs up to CUDA 12, and {installed} needs CUDA 13; update the driver to release 580 or later" in said
+    monkeypatch.setattr(gpus, "driver_cuda", lambda: 13)
+    assert "too old" not in cli("doctor").out

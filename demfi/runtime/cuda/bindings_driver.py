@@ -11,7 +11,18 @@ import numpy as np
 from cuda.bindings import driver as cuda
 
 from demfi.errors import DemfiError
-from demfi.runtime.cuda.driver import CudaError, Event, Gpu, Graph, Kernel, check_index, gpu_full, no_gpu, version_text
+from demfi.runtime.cuda.driver import (
+    CudaError,
+    Event,
+    Gpu,
+    Graph,
+    Kernel,
+    check_index,
+    check_room,
+    gpu_full,
+    no_gpu,
+    version_text,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +37,16 @@ def call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+def gpu_count() -> int:
+    try:
+        (status,) = cuda.cuInit(0)
+    except RuntimeError:
+        raise no_gpu("the NVIDIA driver is missing or too old") from None
+    if status != cuda.CUresult.CUDA_SUCCESS:
+        raise no_gpu(status.name)
+    return call(cuda.cuDeviceGetCount)
+
+
 @functools.cache
 def primary_context(index: int) -> Any:
     """Kept for the life of the process, as CUDA's own runtime keeps it."""
@@ -36,13 +57,7 @@ class BindingsDriver:
     """Clean-up calls go unchecked: after a fault every call fails, and the first error is the one to report."""
 
     def __init__(self, *, index: int) -> None:
-        try:
-            (status,) = cuda.cuInit(0)
-        except RuntimeError:
-            raise no_gpu("the NVIDIA driver is not installed") from None
-        if status != cuda.CUresult.CUDA_SUCCESS:
-            raise no_gpu(status.name)
-        check_index(index, call(cuda.cuDeviceGetCount))
+        check_index(index, gpu_count())
         device = call(cuda.cuDeviceGet, index)
         attribute = cuda.CUdevice_attribute
         major = call(cuda.cuDeviceGetAttribute, attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
@@ -54,6 +69,10 @@ class BindingsDriver:
             memory_bytes=call(cuda.cuDeviceTotalMem, device),
             cuda_version=version_text(call(cuda.cuDriverGetVersion)),
         )
+
+    def bus_address(self) -> str:
+        """The name for this GPU that NVML shares."""
+        return call(cuda.cuDeviceGetPCIBusId, 32, call(cuda.cuDeviceGet, self.gpu.index)).partition(b"\0")[0].decode()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -67,6 +86,7 @@ class BindingsDriver:
         return call(cuda.cuMemGetInfo)[0]
 
     def allocate(self, size_bytes: int, owner: ExitStack) -> int:
+        check_room(self, size_bytes)
         address = int(call(cuda.cuMemAlloc, size_bytes))
         owner.callback(cuda.cuMemFree, address)
         return address

@@ -1,5 +1,6 @@
 """The CUDA calls that demfi makes."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -12,6 +13,9 @@ from demfi.errors import DemfiError, OutOfMemory
 Event: TypeAlias = Any
 Kernel: TypeAlias = Any
 Graph: TypeAlias = Any
+
+SPILLS = sys.platform == "win32"
+"""Whether the driver meets a full GPU with system memory, which is many times slower, instead of with an error."""
 
 
 class CudaError(DemfiError):
@@ -88,6 +92,12 @@ class Driver(Protocol):
 def check_index(index: int, count: int) -> None:
     if not 0 <= index < count:
         raise CudaError(f"there is no GPU cuda:{index}, since CUDA sees {count}; choose another --device")
+
+
+def check_room(driver: Driver, size_bytes: int) -> None:
+    """Where a full GPU would spill, fail as it does elsewhere, so that smaller tiles are tried."""
+    if SPILLS and size_bytes > driver.free_bytes():
+        raise gpu_full()
 
 
 def no_gpu(cause: object) -> CudaError:

@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from demfi.runtime.cuda.driver import CudaError, Event, Gpu, Graph, Kernel, check_index, gpu_full, no_gpu, version_text
+from demfi.runtime.cuda.driver import (
+    CudaError,
+    Event,
+    Gpu,
+    Graph,
+    Kernel,
+    check_index,
+    check_room,
+    gpu_full,
+    no_gpu,
+    version_text,
+)
 
 try:
     from pycuda import driver as cuda
@@ -69,6 +80,7 @@ class PycudaDriver:
         return call(cuda.mem_get_info)[0]
 
     def allocate(self, size_bytes: int, owner: ExitStack) -> int:
+        check_room(self, size_bytes)
         allocation = call(cuda.mem_alloc, size_bytes)
         owner.callback(allocation.free)
         return int(allocation)

@@ -31,6 +31,6 @@ def open_driver(index: int = 0, name: str | None = None) -> Driver:
         from demfi.runtime.cuda.bindings_driver import BindingsDriver
     except ModuleNotFoundError:
         raise CudaError(
-            "cuda-bindings is not installed; install demfi with the `tensorrt` or `tensorrt-rtx` extra"
+            "cuda-bindings is not installed, and exists only for Linux and Windows; use --device cpu"
         ) from None
     return BindingsDriver(index=index)

@@ -1,6 +1,8 @@
 """Importing ONNX Runtime, and what it can do here."""
 
 import os
+import sys
+from contextlib import AbstractContextManager, redirect_stdout
 from types import ModuleType
 
 from demfi.runtime import gpus
@@ -20,12 +22,22 @@ def load_library() -> ModuleType:
     return onnxruntime
 
 
+def prints_to_stderr() -> AbstractContextManager[object]:
+    """ONNX Runtime prints its troubles with CUDA to standard output, which may be carrying video or JSON."""
+    return redirect_stdout(sys.stderr)
+
+
 def probe(device: str) -> str:
     """One line on what would run, or `Unavailable`."""
     name = "the CPU" if device == "cpu" else gpus.require(device)
     ort = load_library()
-    if device != "cpu" and CUDA not in ort.get_available_providers():
-        raise Unavailable(
-            "this ONNX Runtime has no CUDA support; uninstall onnxruntime, then install demfi with the `gpu` extra"
-        )
+    if device != "cpu":
+        if CUDA not in ort.get_available_providers():
+            raise Unavailable(
+                "this ONNX Runtime has no CUDA support; run `pip uninstall onnxruntime onnxruntime-gpu`, "
+                "then install demfi with the `gpu` extra"
+            )
+        major = str(getattr(ort, "cuda_version", "")).partition(".")[0]
+        if major.isdigit() and (problem := gpus.driver_too_old("this ONNX Runtime", int(major))):
+            raise Unavailable(problem)
     return f"ONNX Runtime {ort.__version__} on {name}"

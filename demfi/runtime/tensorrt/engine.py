@@ -79,7 +79,12 @@ class Engine:
         inputs, outputs = ({(s.name, s.dtype, s.shape_at(*size)) for s in side} for side in (self.inputs, self.outputs))
         if wrong := (found - inputs) ^ outputs:
             raise self._disagreement(min(wrong)[0])
+        self._library.forget_errors()
         self.scratch_bytes: int = self._context.update_device_memory_size_for_shapes()
+        if not self.scratch_bytes:  # Either it needs none, or the call failed.
+            if self._library.has_errors():
+                raise self._library.failure(f"size the {self.name} engine's memory for {size[0]}x{size[1]}")
+            self.scratch_bytes = self._engine.device_memory_size_v2  # Enough for any size that it takes.
 
     def _disagreement(self, name: str) -> TensorRTError:
         return TensorRTError(f"the {self.name} engine and its graph disagree about `{name}`; use another --backend")

@@ -7,9 +7,11 @@ import logging
 import os
 import re
 from collections import deque
+from importlib import metadata
 from typing import Any
 
 from demfi.errors import DemfiError
+from demfi.runtime import gpus
 from demfi.runtime.cuda.driver import gpu_full
 
 log = logging.getLogger(__name__)
@@ -50,6 +52,9 @@ class Library:
         """Call before a piece of work, so that an old message is not given as the reason for a new failure."""
         self._errors.clear()
 
+    def has_errors(self) -> bool:
+        return bool(self._errors)
+
     def failure(self, action: str, remedy: str = "use another --backend") -> DemfiError:
         """The error to raise when TensorRT could not do `action`."""
         errors = list(self._errors)
@@ -67,8 +72,16 @@ def load_library() -> Library:
     extras = [wanted] if wanted else list(MODULES)
     for extra in extras:
         if importlib.util.find_spec(MODULES[extra]):
+            _check_driver(extra)
             return _import(extra)
     raise TensorRTError(f"TensorRT is not installed; install demfi with the `{'` or `'.join(extras)}` extra")
+
+
+def _check_driver(extra: str) -> None:
+    """On a driver that is too old, TensorRT's own complaint is a `TypeError`."""
+    builds = [cuda for cuda in gpus.LEAST_DRIVERS if any(metadata.distributions(name=f"{extra}-cu{cuda}"))]
+    if builds and (problem := gpus.driver_too_old(extra, min(builds))):
+        raise TensorRTError(problem)
 
 
 @functools.cache
@@ -78,6 +91,6 @@ def _import(extra: str) -> Library:
         trt = importlib.import_module(MODULES[extra])
     except (ImportError, OSError) as error:
         raise TensorRTError(f"{extra} cannot be loaded ({error}); reinstall demfi's `{extra}` extra") from None
-    if extra == "tensorrt" and int(trt.__version__.split(".")[0]) < 10:
-        raise TensorRTError(f"TensorRT {trt.__version__} is too old; install version 10 or later")
+    if extra == "tensorrt" and tuple(map(int, trt.__version__.split(".")[:2])) < (10, 1):
+        raise TensorRTError(f"TensorRT {trt.__version__} is too old; install version 10.1 or later")
     return Library(trt=trt, rtx=extra == "tensorrt-rtx")

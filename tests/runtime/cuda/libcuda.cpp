@@ -50,6 +50,7 @@ API cuDriverGetVersion(int* version) { *version = 13000; return OK; }
 API cuDeviceGetCount(int* count) { *count = 1; return OK; }
 API cuDeviceGet(int* device, int index) { *device = index; return OK; }
 API cuDeviceGetName(char* name, int, int) { strcpy(name, "stand-in"); return OK; }
+API cuDeviceGetPCIBusId(char* address, int, int) { strcpy(address, "0000:01:00.0"); return OK; }
 API cuDeviceGetAttribute(int* value, int which, int) { *value = which == 75 ? 8 : which == 76 ? 9 : -1; return OK; }
 API cuDeviceTotalMem(size_t* bytes, int) { *bytes = TOTAL; return OK; }
 API cuDevicePrimaryCtxRetain(void** context, int) { *context = &used; return OK; }
