@@ -12,6 +12,7 @@ import numpy as np
 from demfi.errors import DemfiError
 from demfi.files import cache_dir
 from demfi.loading.backends import Choice, Opener, choices
+from demfi.loading.options import ModelChoice
 from demfi.loading.model_files import ModelFiles
 from demfi.runtime import gpus, host
 from demfi.runtime.restorer import Restorer
@@ -62,7 +63,7 @@ def diagnose(model: Path | None = None) -> Diagnosis:
     files, chosen, advice = ModelFiles(model), None, []
     try:
         # Only running it shows that a backend works. TensorRT's engines take long, and are checked at first use.
-        with closing(Opener(model=files, compile=False).open(choices())) as backend:
+        with closing(Opener(ModelChoice(compile=False), files).open()) as backend:
             if backend.info.backend != "tensorrt":
                 Restorer(backend).window([np.zeros((32, 32, 3), np.uint8)] * 4)
             chosen = str(backend.info)

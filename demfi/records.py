@@ -17,18 +17,29 @@ from demfi.errors import DemfiError
 T = TypeVar("T")
 
 
-def parse(kind: type[T], values: object, *, what: str) -> T:
+def parse(kind: type[T], values: object, *, what: str, strict: bool = True) -> T:
     """Build a `kind` from plain values. A missing, mistyped or unknown field is a `DemfiError` that names it.
 
     `what` opens the message, as in "the recipe lite.toml". A `ValueError` from `__post_init__` is reported likewise.
     """
     try:
-        record = msgspec.convert(values, kind, dec_hook=_from_plain)
+        record = msgspec.convert(values, kind, strict=strict, dec_hook=_from_plain)
     except msgspec.ValidationError as error:
         raise DemfiError(f"{what} is not valid: {str(error).replace('`$.', '`')}") from error
     for name, known in _unknown_fields(values, record):
         raise DemfiError(f"{what} has the unknown field {name!r}; the fields are {', '.join(known)}")
     return record
+
+
+def parse_arguments(kind: type[T], arguments: Mapping[str, object]) -> T:
+    """As `parse`, for a function's arguments. Those may be NumPy's numbers, 6e9 for an integer, or 1 for true."""
+    return parse(kind, {name: _builtin(value) for name, value in arguments.items()}, what="an argument", strict=False)
+
+
+def _builtin(value: object) -> object:
+    if isinstance(value, tuple | list):
+        return [_builtin(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def read_json(data: bytes | str, *, what: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import groupby
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
 
@@ -18,12 +18,6 @@ class Moment(NamedTuple):
     cut: bool = False
     repeat: bool = False
     context: bool = False  # The network may read it, but its output frames belong to another segment.
-
-
-class Step(NamedTuple, Generic[T]):
-    frame: T
-    times: list[Fraction]  # In [0, 1), from this frame to the next step's.
-    last: bool  # There is no next step, so the frame is held.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,24 +53,3 @@ def shots(items: Iterable[tuple[T, Moment]]) -> Iterator[Iterator[tuple[T, Momen
         return count
 
     return (shot for _, shot in groupby(items, shot_number))
-
-
-def steps(shot: Iterable[tuple[T, Moment]], pace: Pace) -> Iterator[Step[T]]:
-    """One shot's frames with their output times. A repeat is left out, and the motion spread over its time."""
-    frame: T
-    span: list[Moment] = []
-
-    def step(last: bool) -> Step[T]:
-        start_s, length_s = span[0].start_s, span[-1].end_s - span[0].start_s
-        times_s = (time_s for moment in span if not moment.context for time_s in pace.times_s(moment))
-        return Step(frame, [(time_s - start_s) / length_s for time_s in times_s], last)
-
-    for item, moment in shot:
-        if span and moment.repeat:
-            span.append(moment)
-            continue
-        if span:
-            yield step(last=False)
-        frame, span = item, [moment]
-    if span:
-        yield step(last=True)

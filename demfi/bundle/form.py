@@ -11,7 +11,7 @@ from demfi.errors import DemfiError
 Precision = Literal["fp32", "fp16", "int8", "fp8"]
 Sampling = Literal["native", "gather"]
 Target = Literal["any", "cpu", "tensorrt"]
-Pixels = Literal["planar", "uint8", "float32"]
+PixelLayout = Literal["planar", "uint8", "float32"]
 
 
 def check_precision(asked: str | None, offered: tuple[Precision, ...], *, model: str) -> None:
@@ -34,7 +34,7 @@ class Form:
     """None is the bundle's own. An FP32 bundle also gives FP16."""
     sampling: Sampling | None = None
     """None is the bundle's own. A `native` bundle also gives `gather`."""
-    pixels: Pixels = "planar"
+    pixels: PixelLayout = "planar"
     """planar: `frames` is float32 (1, 12, H, W); `s0`, `st` and `s1` are float32 (N, 3, H, W), not clipped.
 
     uint8, float32: `frames` is (4, H, W, 3) and the results are (N, H, W, 3), clipped, and for uint8 rounded.

@@ -14,8 +14,9 @@ import numpy as np
 from demfi.bundle.tensors import Size, round_up
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.files import sha256_file
-from demfi.loading.backends import Opener, choices
+from demfi.loading.backends import Opener
 from demfi.loading.model_files import BUILTIN_WEIGHTS, ModelFiles
+from demfi.loading.options import ModelChoice
 from demfi.runtime.backend import Backend
 from demfi.runtime.memory import bytes_per_pixel
 from demfi.runtime.parity.card import card_frames
@@ -58,14 +59,18 @@ def parity(
     truth = _weights_of(files, weights) if reference == "torch" else ModelFiles(files.bundle.folder)
     with ExitStack() as stack:
         # Engines are not checked first: one that fails is just what this has to explain.
-        tested = Opener(model=files, precision=precision).open(choices(backend, device), check_engines=False)
+        tested = Opener(ModelChoice(backend=backend, device=device, precision=precision), files).open(
+            check_engines=False
+        )
         stack.callback(tested.close)
         samples = _samples(video, windows, size, tested.max_size)
         count = tested.info.boosts
         counts = [count]
         if reference == "torch" and truth.net.settings.train_boosts:
             counts += [other for other in (count - 1, count + 1) if other >= 0]
-        plain, *rivals = (stack.enter_context(closing(Opener(model=truth).reference(boosts=n))) for n in counts)
+        plain, *rivals = (
+            stack.enter_context(closing(Opener(ModelChoice(), truth).reference(boosts=n))) for n in counts
+        )
         if plain.info.model_hash != tested.info.model_hash:
             log.warning("%s was not made from the weights in %s", files.name, truth.name)
         _check_memory(tested, plain, samples[0].frames[0])

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fractions import Fraction
 from numbers import Integral
 from typing import Any, TypedDict
 
+from demfi import records
 from demfi.errors import DemfiError
 from demfi.limits import MAX_FACTOR
+from demfi.loading.options import ModelChoice
 from demfi.video.encoding import Quality
 
 Number = int | float | Fraction | str
@@ -44,21 +46,6 @@ class Keywords(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelChoice:
-    """The arguments of `demfi.load`."""
-
-    model: str | None = None
-    backend: str = "auto"
-    boosts: int | None = None
-    device: str | None = None
-    precision: str | None = None
-    max_memory: int | None = None
-    tile: tuple[int, int] | None = None
-    threads: int | None = None
-    verify: bool = False
-
-
-@dataclass(frozen=True, kw_only=True)
 class Options:
     factor: int = 2
     fps: Fraction | None = None
@@ -88,28 +75,25 @@ class Options:
         start_s, end_s = parse_time(given.pop("start", None), "--start"), parse_time(given.pop("end", None), "--end")
         if end_s is not None and end_s <= (start_s or 0):
             raise DemfiError(f"--end is {float(end_s):g} s, which is not after the start; give a later time")
-        if "model" in given:  # Workers may have another working directory.
-            given["model"] = os.path.abspath(given["model"])  # noqa: PTH100
-        model = ModelChoice(**{key.name: given.pop(key.name) for key in fields(ModelChoice) if key.name in given})
-        quality = Quality(
-            codec=given.pop("codec", None),
-            crf=given.pop("crf", None),
-            lossless=given.pop("lossless", False),
-            options={key: str(value) for key, value in given.pop("encoder_options", {}).items()},
-        )
+        model = ModelChoice.parse({key.name: given.pop(key.name, None) for key in fields(ModelChoice)})
+        if not isinstance(passed_on := given.pop("encoder_options", {}), Mapping):
+            raise DemfiError(f"encoder_options is {passed_on!r}; give a dictionary, such as {{'preset': 'slow'}}")
+        coding: dict[str, Any] = {key: given.pop(key) for key in ("codec", "crf", "lossless") if key in given}
+        coding["options"] = {key: str(value) for key, value in passed_on.items()}
         fps, input_fps = (
             parse_rate(given.pop("fps", None), "--fps"),
             parse_rate(given.pop("input_fps", None), "--input-fps"),
         )
-        return cls(
+        flags = records.parse_arguments(cls, given)
+        return replace(
+            flags,
             factor=int(factor),
             fps=fps,
             input_fps=input_fps,
             start_s=start_s,
             end_s=end_s,
-            quality=quality,
+            quality=records.parse_arguments(Quality, coding),
             model=model,
-            **given,
         )
 
 

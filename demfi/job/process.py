@@ -1,7 +1,9 @@
 """`demfi.process`."""
 
 import os
+from collections.abc import Callable
 from contextlib import closing
+from numbers import Integral
 from typing import Unpack
 
 from demfi.errors import DemfiError
@@ -36,6 +38,16 @@ def process(
         progress: Called with a `Status` after every frame.
         keywords: The options of `demfi run`, with `_` for `-`: factor, fps, start, lossless, model, backend and so on.
     """
+    for name, value, kind, wanted in (
+        ("src", src, str | os.PathLike, "a path"),
+        ("dst", dst, str | os.PathLike, "a path"),
+        ("restorer", restorer, Restorer | None, "what `demfi.load` returns"),
+        ("workers", workers, Integral | None, "a whole number"),
+        ("ray_address", ray_address, str | None, "text"),
+        ("progress", progress, Callable | None, "a function"),
+    ):
+        if not isinstance(value, kind):  # type: ignore[arg-type]
+            raise DemfiError(f"{name} is a {type(value).__name__}; give {wanted}")
     options = Options.parse(keywords)
     if restorer is not None and (options.model != ModelChoice() or workers is not None or ray_address):
         raise DemfiError("`restorer` is already loaded; give it, or the model's options and workers, but not both")

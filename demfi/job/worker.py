@@ -1,7 +1,8 @@
 """Runs tasks in this process, on one model that is loaded once."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import uuid
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -12,11 +13,11 @@ from av.video.frame import VideoFrame
 from demfi.bundle.tensors import round_up
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
-from demfi.job.options import ModelChoice
 from demfi.job.output_spec import OutputSpec
 from demfi.job.restore import restore
 from demfi.job.task import BackendIdentity, Done, OnFrames, Task
 from demfi.loading import load as models
+from demfi.loading.options import ModelChoice
 from demfi.runtime.restorer import Restorer
 from demfi.timing import Moment
 from demfi.video.cursor import Cursor
@@ -28,7 +29,7 @@ FRAMES_FOLDER = "frames"
 
 
 def load_model(choice: ModelChoice) -> Restorer:
-    return models.load(**vars(choice))
+    return models.open_model(choice)
 
 
 class Worker:
@@ -38,6 +39,7 @@ class Worker:
         """A `restorer` that is given is used as it is, and stays open."""
         self._choice = self._loaded_as = choice
         self._loader, self._restorer, self._borrowed = loader, restorer, restorer is not None
+        self._footage = uuid.uuid4()  # While it stays, a segment goes on from the last one's work.
         self._cursor: Cursor | None = None
         self._cursor_on: tuple[Input, int | None, Path | None] | None = None
 
@@ -71,10 +73,10 @@ class Worker:
             self._cursor = Cursor(
                 task.input.open(), entry_tick=task.entry_tick, seekable=task.seekable, damaged=task.input.accept_damage
             )
-            self._cursor_on = job
+            self._cursor_on, self._footage = job, uuid.uuid4()
         frames = zip(self._cursor.read(task.addresses, keep_from=task.shared_from), task.moments, strict=True)
         try:
-            write_segment(frames, task.spec, restorer, task.path, task.segment.first_output, on_frames)
+            write_segment(frames, task.spec, restorer, task.path, task.segment.first_output, on_frames, self._footage)
         except BaseException:
             self._cursor = None  # Not closed, since the decoding thread may still be inside it.
             raise
@@ -128,6 +130,7 @@ def write_segment(
     path: Path | None,
     first_output: int,
     on_frames: Callable[[int], None],
+    footage: Hashable = None,
 ) -> int:
     """Restore `frames` into `path`, which appears only when complete, or onto standard output."""
     encoding = spec.encoding
@@ -146,4 +149,4 @@ def write_segment(
             sink = Y4mSink(stack.enter_context(atomic_path(path)).open("wb"), encoding)
         else:
             sink = SegmentSink(stack.enter_context(atomic_path(path)), encoding, spec.rate)
-        return restore(frames, spec, restorer, sink, on_frames)
+        return restore(frames, spec, restorer, sink, on_frames, footage=footage or uuid.uuid4())

@@ -2,21 +2,18 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib import import_module
 from itertools import chain
-from typing import Literal, NamedTuple, cast, get_args
+from typing import NamedTuple, cast
 
 from demfi.bundle.form import Precision, Sampling, check_precision
-from demfi.errors import DemfiError
 from demfi.loading.model_files import ModelFiles
+from demfi.loading.options import ModelChoice
 from demfi.runtime import gpus, host
 from demfi.runtime.backend import Backend, Unavailable
 from demfi.runtime.pytorch import library as pytorch
 
 log = logging.getLogger(__name__)
-
-BackendName = Literal["auto", "tensorrt", "onnxruntime", "torch"]
 
 _PROBES = {"tensorrt": "tensorrt.backend", "torch": "pytorch.library", "onnxruntime": "ort.library"}
 
@@ -31,9 +28,7 @@ class Choice(NamedTuple):
 
 
 def choices(backend: str = "auto", device: object = None) -> list[Choice]:
-    """What the user's wishes allow, fastest first."""
-    if backend not in get_args(BackendName):
-        raise DemfiError(f"backend is {backend!r}; use one of {', '.join(get_args(BackendName))}")
+    """What these options allow, fastest first."""
     if device is not None:
         devices = [host.parse_device(device)]
     else:
@@ -44,25 +39,19 @@ def choices(backend: str = "auto", device: object = None) -> list[Choice]:
     return [Choice(name, each) for each in devices for name in order[each == "cpu"]]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Opener:
     """Opens backends on one model."""
 
-    model: ModelFiles
-    precision: str | None = None
-    threads: int | None = None
-    compile: bool | None = None
-
-    def __post_init__(self) -> None:
-        if self.threads is not None and self.threads < 1:
-            raise DemfiError(f"threads is {self.threads}; use 1 or more")
-        if self.precision not in (None, *get_args(Precision)):
-            raise DemfiError(f"precision is {self.precision!r}; use one of {', '.join(get_args(Precision))}")
+    def __init__(self, choice: ModelChoice, model: ModelFiles | None = None) -> None:
+        """`model` is the choice's own, for a caller that has already found it."""
+        self._asked = choice
+        self.model = model or ModelFiles(choice.model, boosts=choice.boosts)
         bundle = self.model.given_bundle
-        check_precision(self.precision, bundle.precisions if bundle else ("fp32", "fp16"), model=self.model.name)
+        check_precision(self._asked.precision, bundle.precisions if bundle else ("fp32", "fp16"), model=self.model.name)
 
-    def open(self, options: list[Choice], *, check_engines: bool = True) -> Backend:
-        """The first of `options` that works."""
+    def open(self, *, check_engines: bool = True) -> Backend:
+        """The fastest that the choice allows and that works."""
+        options = choices(self._asked.backend, self._asked.device)
         working = self._working(options)
         reasons: list[Unavailable] = []
         for backend in working:
@@ -86,10 +75,10 @@ class Opener:
             from demfi.runtime.pytorch.backend import TorchBackend
 
             boosts = self.model.boosts if boosts is None else boosts
-            return TorchBackend(self.model.net, boosts=boosts, threads=self.threads, reference=True)
+            return TorchBackend(self.model.net, boosts=boosts, threads=self._asked.threads, reference=True)
         from demfi.runtime.ort.backend import OrtBackend
 
-        return OrtBackend(self.model.bundle, threads=self.threads, reference=True)
+        return OrtBackend(self.model.bundle, threads=self._asked.threads, reference=True)
 
     def _working(self, options: list[Choice]) -> Iterator[Backend | Unavailable]:
         for choice in options:
@@ -108,7 +97,7 @@ class Opener:
     def _open(self, choice: Choice, *, sampling: Sampling | None = None) -> Backend:
         bundle, device = self.model.given_bundle, choice.device
         default = bundle.precision if bundle else "fp32" if device == "cpu" else "fp16"
-        precision = cast(Precision, self.precision or default)
+        precision = cast(Precision, self._asked.precision or default)
         if choice.backend == "tensorrt":
             from demfi.runtime.tensorrt.backend import TensorRTBackend
 
@@ -116,7 +105,7 @@ class Opener:
         if choice.backend == "onnxruntime":
             from demfi.runtime.ort.backend import OrtBackend
 
-            return OrtBackend(self.model.bundle, device=device, precision=precision, threads=self.threads)
+            return OrtBackend(self.model.bundle, device=device, precision=precision, threads=self._asked.threads)
         from demfi.runtime.pytorch.backend import TorchBackend
 
         return TorchBackend(
@@ -124,6 +113,6 @@ class Opener:
             device=device,
             precision=precision,
             boosts=self.model.boosts,
-            threads=self.threads,
-            compile=self.compile,
+            threads=self._asked.threads,
+            compile=self._asked.compile,
         )

@@ -5,8 +5,8 @@ import os
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from demfi.loading.backends import Opener, choices
-from demfi.loading.model_files import ModelFiles
+from demfi.loading.backends import Opener
+from demfi.loading.options import ModelChoice
 from demfi.runtime.parity.verify import Verifier
 from demfi.runtime.restorer import Restorer
 
@@ -32,7 +32,7 @@ def load(
     """Open a model for restoring frames.
 
     Args:
-        model: A bundle's folder, a .safetensors file or the authors' .pt. None is the built-in model.
+        model: A bundle's folder, a .safetensors file or the authors' .pt. None or "lite" is the built-in model.
         backend: tensorrt, onnxruntime or torch, or auto for the fastest that works. Only auto ever falls back.
         boosts: Rounds of refinement. None is the model's own count.
         device: cpu, cuda or cuda:N. None is the first GPU, if it can be used.
@@ -43,14 +43,17 @@ def load(
         verify: Compare a sample of the results with a reference, and raise `DemfiError` if they differ.
         compile: Whether the torch backend uses `torch.compile`. None does on a GPU.
     """
-    options = choices(backend, device)
-    opener = Opener(model=ModelFiles(model, boosts=boosts), precision=precision, threads=threads, compile=compile)
+    return open_model(ModelChoice.parse(locals()))
+
+
+def open_model(choice: ModelChoice) -> Restorer:
+    opener = Opener(choice)
     with ExitStack() as on_failure:
-        opened = opener.open(options)
+        opened = opener.open()
         on_failure.callback(opened.close)
-        verifier = Verifier(opener.reference()) if verify else None
-        restorer = Restorer(opened, max_memory=max_memory, tile=tile, verifier=verifier)
+        verifier = Verifier(opener.reference()) if choice.verify else None
+        restorer = Restorer(opened, max_memory=choice.max_memory, tile=choice.tile, verifier=verifier)
         on_failure.pop_all()
-    if backend == "auto":
+    if choice.backend == "auto":
         log.info("using %s", restorer.info)
     return restorer

@@ -12,6 +12,7 @@ from filelock import FileLock
 from demfi.bundle.manifest import MANIFEST, Bundle
 from demfi.errors import DemfiError
 from demfi.files import cache_dir, sha256_file
+from demfi.loading.options import BUILTIN
 from demfi.runtime.backend import Unavailable
 from demfi.runtime.pytorch import library as pytorch
 
@@ -29,9 +30,12 @@ class ModelFiles:
     """A model as a bundle, as a PyTorch network, or both. Each is made only when it is asked for."""
 
     def __init__(self, model: str | os.PathLike[str] | None, *, boosts: int | None = None) -> None:
+        model = None if model == BUILTIN else model
         path = BUILTIN_WEIGHTS if model is None else Path(model).expanduser()
         if not path.exists():
-            raise DemfiError(f"there is no model at {path}; give a bundle folder, a .safetensors file or a .pt file")
+            raise DemfiError(
+                f"there is no model at {path}; give lite, a bundle folder, a .safetensors file or a .pt file"
+            )
         if path.suffix in (".onnx", ".engine") and path.is_file():
             raise DemfiError(f"{path} is one graph, not a model; give the bundle's folder, which has {MANIFEST}")
         path = path.parent if path.name == MANIFEST else path

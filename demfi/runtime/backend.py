@@ -11,7 +11,7 @@ from demfi.errors import DemfiError
 
 T = TypeVar("T")
 
-Frame = Any
+Pixels = Any
 """HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`."""
 
 
@@ -52,48 +52,63 @@ class Pass(NamedTuple):
     t: float
     ends: bool = False
     """Whether S0 and S1 are wanted beside St."""
+    flows: bool = False
+    """Whether the flows from t are wanted."""
 
 
 class Sharp(NamedTuple):
     """What a pass gives: frames of the window's size and `dtype`, clipped and rounded, which the caller may keep."""
 
-    s0: Frame | None
-    st: Frame
-    s1: Frame | None
+    s0: Pixels | None
+    st: Pixels
+    s1: Pixels | None
+    flows: np.ndarray | None = None
+    """HxWx4: where each pixel at t is in the second frame and in the third, as (x, y) offsets in pixels."""
+
+    @property
+    def pictures(self) -> tuple[Pixels | None, ...]:
+        return self[:3]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Window:
     """One run of `encode`, and the passes that share it."""
 
-    frames: Sequence[Frame]
+    frames: Sequence[Pixels]
     """Four frames in time order, of one size and type, not padded, and perhaps not contiguous.
 
     Neighbouring windows share frames as the same objects, which never change, so an upload can be kept by identity.
     """
     passes: Sequence[Pass]
-    """At least one."""
+    """A backend gets at least one."""
     dtype: np.dtype[Any]
     """Of the results."""
     keys: tuple[Hashable, Hashable] | None = None
     """Names for the two middle frames, each with its neighbours. `deblur` need not run again for an equal name."""
     tile: int = 0
     """Which tile of its frames this is. With the `released` FAC, all but the first use the first one's `corner`."""
+    plane: int = 0
+    """Tells a video's colours from its alpha plane, whose windows alternate."""
+
+    @property
+    def lane(self) -> tuple[int, int]:
+        """Windows of one lane follow each other in time."""
+        return self.tile, self.plane
 
 
 class LastDeblurred(Generic[T]):
-    """What `deblur` gave for the last window's third frame, which is the next window's second. One for each tile."""
+    """What `deblur` gave for the last window's third frame, which is the next window's second. One for each lane."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, tuple[Hashable, T]] = {}
+        self._kept: dict[tuple[int, int], tuple[Hashable, T]] = {}
 
     def take(self, window: Window) -> T | None:
-        key, outputs = self._kept.pop(window.tile, (None, None))
+        key, outputs = self._kept.pop(window.lane, (None, None))
         return outputs if window.keys and key == window.keys[0] else None
 
     def keep(self, window: Window, outputs: T) -> None:
         if window.keys:
-            self._kept[window.tile] = window.keys[1], outputs
+            self._kept[window.lane] = window.keys[1], outputs
 
     def clear(self) -> None:
         self._kept.clear()

@@ -53,3 +53,9 @@ def unpack(planes: np.ndarray, *, width: int, height: int, dtype: np.dtype[Any])
     for channel in range(3):  # Several times as fast as one transposed copy.
         frame[..., channel] = values[channel]
     return frame
+
+
+def enlarge_flows(flows: np.ndarray, *, width: int, height: int, padded: tuple[int, int]) -> np.ndarray:
+    """`flows_t`, which may be on a coarser grid than the padded frame, as `Sharp.flows`."""
+    scale = padded[0] // flows.shape[-1]
+    return (flows[0].transpose(1, 2, 0) * np.float32(scale)).repeat(scale, 0).repeat(scale, 1)[:height, :width]

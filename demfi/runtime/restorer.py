@@ -1,22 +1,23 @@
 """The object that `demfi.load` returns."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from numbers import Integral, Rational, Real
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
 
 from demfi.errors import DemfiError
 from demfi.limits import MAX_FACTOR
-from demfi.runtime.backend import Backend, BackendInfo, Frame, Pass, Sharp, Window
-from demfi.runtime.frames import FrameKind, copy
+from demfi.runtime.backend import Backend, BackendInfo, Pass, Sharp, Window
+from demfi.runtime.core.core import CoreSettings, FrameCore
+from demfi.runtime.core.frame import InputFrame
+from demfi.runtime.frames import FrameKind
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.verify import Verifier
 from demfi.runtime.runner import Runner
-from demfi.runtime.windows import Pick, plan_shot
+from demfi.timing import Moment
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,7 +26,7 @@ Picture = TypeVar("Picture", bound="np.ndarray[Any, Any] | Tensor")
 
 
 class Restorer:
-    """Deblurs and interpolates frames: HxWx3 RGB arrays or tensors, in uint8, uint16, or floats in [0, 1].
+    """Deblurs and interpolates frames: HxWx3 or 3xHxW RGB arrays or tensors, in uint8, uint16, or floats in [0, 1].
 
     Results are of the kind that went in, on the same device. Use it in a `with` block, or call `close`.
     """
@@ -59,20 +60,37 @@ class Restorer:
         """Build and check any engines for this size now, not at the first frame, which settles `info` and the tile."""
         self._runner.prepare(width, height)
 
-    def window(self, frames: Iterable[Picture], t: float | Fraction = 0.5) -> tuple[Picture, Picture, Picture]:
-        """Sharp frames at the second of four frames, at `t` towards the third, and at the third: float32 in [0, 1]."""
-        given = list(frames)
+    @overload
+    def window(self, frames: Iterable[Picture], t: float | Fraction = 0.5) -> tuple[Picture, Picture, Picture]: ...
+
+    @overload
+    def window(
+        self, frames: Iterable[Picture], t: Sequence[float | Fraction]
+    ) -> tuple[Picture, list[Picture], Picture]: ...
+
+    def window(self, frames: Iterable[Picture], t: Any = 0.5) -> tuple[Picture, Picture | list[Picture], Picture]:
+        """Sharp frames at the second of four frames, at `t` towards the third, and at the third: float32 in [0, 1].
+
+        With several times for `t`, the middle result is a list, and the work that does not depend on t is done once.
+        """
+        given = list(_iterated(frames, "frames"))
         if len(given) != 4:
             raise DemfiError(f"a window has {len(given)} frames; give four, in time order")
-        if not 0 < t < 1:
+        t = t.tolist() if hasattr(t, "tolist") else t
+        several = isinstance(t, list | tuple)
+        times = list(t) if several else [t]
+        if not times or not all(isinstance(time, Real) and 0 < float(time) < 1 for time in times):
             raise DemfiError(f"t is {t}; use a time above 0 and below 1 (the frames at 0 and 1 come with every t)")
         kind = FrameKind.of(given[0])
         taken = [kind.take(frame, self.backend.tensor_device) for frame in given]
-        window = Window(frames=taken, passes=[Pass(float(t), ends=True)], dtype=np.dtype("float32"))
-        (sharp,) = self._runner.run([window])
-        self._verify(window, 0, sharp)
-        s0, st, s1 = (kind.give(frame, "float32") for frame in sharp)
-        return s0, st, s1
+        passes = [Pass(float(time), ends=index == 0) for index, time in enumerate(times)]
+        window = Window(frames=taken, passes=passes, dtype=np.dtype("float32"))
+        results = self._runner.run_one(window)
+        for index, sharp in enumerate(results):
+            self._verify(window, index, sharp)
+        between = [kind.give(sharp.st, "float32") for sharp in results]
+        s0, s1 = (kind.give(end, "float32") for end in (results[0].s0, results[0].s1))
+        return s0, between if several else between[0], s1
 
     def stream(
         self, frames: Iterable[Picture], factor: int = 2, *, live: bool = False
@@ -84,7 +102,7 @@ class Restorer:
         if not isinstance(factor, Integral) or not 1 <= factor <= MAX_FACTOR:
             raise DemfiError(f"factor is {factor!r}; use a whole number from 1 to {MAX_FACTOR}")
         times = [Fraction(step, int(factor)) for step in range(factor)]
-        return self.shot(((frame, times) for frame in frames), live=live)
+        return self.shot(((frame, times) for frame in _iterated(frames, "frames")), live=live)
 
     def shot(
         self, items: Iterable[tuple[Picture, Sequence[Fraction]]], *, live: bool = False
@@ -93,42 +111,28 @@ class Restorer:
 
         A frame with no times is only context. The last frame has no next, so it is held for all of its times.
         """
-        kind: FrameKind | None = None
-        waiting: deque[tuple[FrameKind, Window, list[Pick]]] = deque()
 
-        def taken() -> Iterator[tuple[Frame, Sequence[Fraction]]]:
-            nonlocal kind
-            for frame, times in items:
+        def taken() -> Iterator[InputFrame]:
+            kind = None
+            for index, item in enumerate(_iterated(items, "items")):
+                frame, times = _checked_item(item)
                 kind = kind or FrameKind.of(frame)
-                yield kind.take(frame, self.backend.tensor_device), times
+                moment = Moment(Fraction(index), Fraction(index + 1))
+                pixels = kind.take(frame, self.backend.tensor_device)
+                yield InputFrame(pixels, moment, times_s=[index + time for time in times], original=kind)
 
-        def windows() -> Iterator[Window]:
-            for step in plan_shot(taken()):
-                assert kind is not None
-                window = Window(frames=step.frames, passes=step.passes, dtype=kind.dtype)
-                waiting.append((kind, window, step.picks))
-                yield window
+        with closing(self.frame_core(CoreSettings()).run(taken(), look_ahead=self.works_ahead and not live)) as frames:
+            for frame in frames:
+                yield frame.source.original.give(frame.pixels)
 
-        with closing(self._runner.run(windows(), look_ahead=self.info.device != "cpu" and not live)) as results:
-            for first in results:
-                yield from self._pick(*waiting.popleft(), first, results)
+    @property
+    def works_ahead(self) -> bool:
+        """Whether it pays to hand the backend a window before the last one's results are drawn."""
+        return self.info.device != "cpu"
 
-    def _pick(
-        self, kind: FrameKind, window: Window, picks: list[Pick], first: Sharp, results: Iterator[Sharp]
-    ) -> Iterator[Frame]:
-        """One window's frames. Each pass runs when it is first needed, and is dropped after its last use."""
-        ready: dict[int, Sharp] = {}
-        count = 0
-        for position, pick in enumerate(picks):
-            if pick.pass_index == count:
-                ready[count] = next(results) if count else first
-                self._verify(window, count, ready[count])
-                count += 1
-            later = picks[position + 1 :]
-            frame = getattr(ready[pick.pass_index], pick.name)
-            if all(other.pass_index != pick.pass_index for other in later):
-                del ready[pick.pass_index]
-            yield kind.give(copy(frame) if pick in later else frame)
+    def frame_core(self, settings: CoreSettings) -> FrameCore:
+        """For demfi's own hosts, which have checked their frames and need no copies."""
+        return FrameCore(self._runner, settings, on_result=self._verify)
 
     def _verify(self, window: Window, index: int, sharp: Sharp) -> None:
         if self.verifier:
@@ -146,3 +150,21 @@ class Restorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _iterated(items: Iterable[Any], name: str) -> Iterator[Any]:
+    try:
+        return iter(items)
+    except TypeError:
+        raise DemfiError(f"{name} is a {type(items).__name__}; give a list or another iterable") from None
+
+
+def _checked_item(item: Any) -> tuple[Any, list[Fraction]]:
+    try:
+        frame, given = item
+        times = [Fraction(time if isinstance(time, Rational) else float(time)) for time in given]
+    except (TypeError, ValueError, OverflowError):
+        raise DemfiError("an item is not a frame and its times; give pairs such as (frame, [0, 0.5])") from None
+    if times != sorted(times) or not all(0 <= time < 1 for time in times):
+        raise DemfiError(f"the times are {', '.join(map(str, times))}; give them in order, from 0 to below 1")
+    return frame, times

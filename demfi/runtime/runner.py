@@ -7,11 +7,14 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
+from typing import TypeVar, cast
 
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.runtime.backend import Backend, Preparable, Sharp, Window
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.tiles import Grid
+
+W = TypeVar("W", bound=Window)
 
 PASSES_AT_ONCE = 16
 """In tiles, no result is whole until the last tile has run. This bounds how many are held."""
@@ -41,26 +44,38 @@ class Runner:
         self._results: Generator[Sharp, None, None] | None = None
         self._closed = False
 
-    def run(self, windows: Iterable[Window], *, look_ahead: bool = False) -> Generator[Sharp, None, None]:
-        """As `Backend.run`, for windows of one size. `look_ahead` lets a GPU start on the next window early."""
+    def run(
+        self, windows: Iterable[W], *, look_ahead: bool = False
+    ) -> Generator[tuple[W, Iterator[Sharp]], None, None]:
+        """Each window with its results, which run as they are drawn. Draw them all before the next window.
+
+        The windows are of one size. `look_ahead` lets a GPU start on the next one early.
+        """
         source = iter(windows)
         jobs: deque[_Job] = deque()
+
+        def results(job: _Job) -> Iterator[Sharp]:
+            while job.done < len(job.window.passes):
+                with self._lock:
+                    sharp = self._next(jobs)
+                job.done += 1
+                yield sharp
+
         try:
             while True:
                 # The source is only ever read here, so its errors and its waits are not the backend's.
                 jobs.extend(map(_Job, islice(source, 1 + look_ahead - len(jobs))))
                 if not jobs:
                     return
-                with self._lock:
-                    sharp = self._next(jobs)
-                jobs[0].done += 1
-                if jobs[0].done == len(jobs[0].window.passes):
-                    jobs.popleft()
-                yield sharp
+                yield cast(W, jobs[0].window), results(jobs[0])
+                jobs.popleft()
         finally:
             with self._lock:
                 if self._owner is jobs:
                     self._stop()
+
+    def run_one(self, window: Window) -> list[Sharp]:
+        return [sharp for _, results in self.run([window]) for sharp in results]
 
     def prepare(self, width: int, height: int) -> None:
         with self._lock:
@@ -113,9 +128,9 @@ class Runner:
                 with closing(self.backend.run(parts)) as running:
                     results = list(running)
                 for index in range(len(passes)):
-                    s0, st, s1 = zip(*results[index :: len(passes)], strict=True)
-                    ends = [grid.join(end) if passes[index].ends else None for end in (s0, s1)]
-                    yield Sharp(ends[0], grid.join(st), ends[1])
+                    parts_of = zip(*results[index :: len(passes)], strict=True)
+                    s0, st, s1, flows = (None if each[0] is None else grid.join(each) for each in parts_of)
+                    yield Sharp(s0, st, s1, flows)
                 del results
 
 
@@ -127,7 +142,8 @@ def _feed(jobs: deque[_Job]) -> Iterator[Window]:
         if following == len(jobs):
             return
         last = jobs[following]
-        yield last.rest()
+        if last.done < len(last.window.passes):
+            yield last.rest()
 
 
 def _release(error: BaseException | None) -> None:

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from demfi.bundle.tensors import SIZE_MULTIPLE, Size, round_up
-from demfi.runtime.backend import Frame
+from demfi.runtime.backend import Pixels
 from demfi.runtime.frames import library
 from demfi.runtime.pixels import padding_sources
 
@@ -71,7 +71,7 @@ class Grid:
     def tops(self) -> list[int]:
         return starts(self.height, self.tile[1], self.overlap)
 
-    def cut(self, frame: Frame) -> list[Frame]:
+    def cut(self, frame: Pixels) -> list[Pixels]:
         """The frame is padded first, exactly as a backend would pad it whole."""
         columns, rows = (padding_sources(side, round_up(side))[side:].tolist() for side in (self.width, self.height))
         xp = library(frame)
@@ -82,7 +82,7 @@ class Grid:
         across, down = self.tile
         return [frame[top : top + down, left : left + across] for top in self.tops for left in self.lefts]
 
-    def join(self, tiles: Sequence[Frame]) -> Frame:
+    def join(self, tiles: Sequence[Pixels]) -> Pixels:
         lefts, tops = self.lefts, self.tops
         rows = [
             _join(tiles[first : first + len(lefts)], lefts, self.width, axis=1)
@@ -91,11 +91,11 @@ class Grid:
         return _join(rows, tops, self.height, axis=0)
 
 
-def _join(pieces: Sequence[Frame], origins: Sequence[int], length: int, *, axis: int) -> Frame:
+def _join(pieces: Sequence[Pixels], origins: Sequence[int], length: int, *, axis: int) -> Pixels:
     """Each pixel comes from the piece that has the most context around it, with a cross-fade where that changes."""
     xp, side = library(pieces[0]), pieces[0].shape[axis]
 
-    def part(index: int, start: int, stop: int) -> Frame:
+    def part(index: int, start: int, stop: int) -> Pixels:
         return pieces[index][(slice(None),) * axis + (slice(start - origins[index], stop - origins[index]),)]
 
     parts, done = [], 0

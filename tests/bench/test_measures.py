@@ -20,8 +20,9 @@ from demfi.bench.trial import Effort, Timing, passes_for
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.model.cost import count_cost
 from demfi.runtime.backend import BackendInfo
-from demfi.runtime.windows import plan_shot
+from demfi.runtime.restorer import Restorer
 from tests.conftest import TINY_PAPER
+from tests.runtime.fakes import CrossFade, flat
 
 
 def test_a_stream_is_timed_by_the_window_after_its_warm_up(monkeypatch):
@@ -50,9 +51,9 @@ def test_one_slow_repeat_does_not_move_the_median():
 
 @pytest.mark.parametrize("factor", [1, 2, 3, 8])
 def test_the_baseline_is_charged_for_the_passes_that_a_stream_runs(factor):
-    times = [Fraction(step, factor) for step in range(factor)]
-    first = next(iter(plan_shot((np.zeros((1, 1, 3)), times) for _ in range(5))))
-    assert passes_for(factor) == len(first.passes)
+    backend = CrossFade()
+    list(Restorer(backend).stream(flat(1, 2, 3, 4), factor))
+    assert passes_for(factor) == len(backend.windows[0].passes)
 
 
 def finding(backend, precision, window_s, level=0.0, weights="a", device="cuda:0"):

@@ -6,7 +6,7 @@ from tests.video.clips import decode, encode
 
 
 def test_shows_the_middle_before_and_after(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(models, "load", lambda **choice: CrossFade())
+    monkeypatch.setattr(models, "open_model", lambda choice: CrossFade())
     monkeypatch.chdir(tmp_path)
     encode(tmp_path / "clip.mkv", [np.full((48, 64, 3), 8 * index) for index in range(30)], rate=10)
     assert cli("preview", "clip.mkv", "--seconds", 1).status == 0

@@ -21,7 +21,7 @@ COMMAND = [sys.executable, "-m", "tests.job.fakes", "run"]
 @pytest.fixture
 def trivial(monkeypatch):
     asked = []
-    monkeypatch.setattr(models, "load", lambda **choice: asked.append(choice) or CrossFade())
+    monkeypatch.setattr(models, "open_model", lambda choice: asked.append(vars(choice)) or CrossFade())
     return asked
 
 

@@ -4,21 +4,51 @@ import os
 import signal
 import sys
 import time
-from collections import deque
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from demfi.job.process import process
-from demfi.runtime.backend import BackendInfo
+from demfi.runtime.backend import BackendInfo, Sharp
+from demfi.runtime.restorer import Restorer
+from tests.conftest import TINY_PAPER
 
 
-class CrossFade:
+class _Backend:
+    """Asks its restorer for each picture."""
+
+    settings, max_size, tensor_device = TINY_PAPER, None, None
+
+    def __init__(self, owner):
+        self.owner = owner
+
+    @property
+    def info(self):
+        return self.owner.info
+
+    def run(self, windows):
+        between = self.owner.between
+        for window in windows:
+            frames = window.frames
+            for one in window.passes:
+                s0, s1 = (between(frames, 0), between([*frames[1:], frames[3]], 0)) if one.ends else (None, None)
+                still = np.zeros((*frames[0].shape[:2], 4), np.float32) if one.flows else None
+                yield Sharp(
+                    *(None if made is None else made.copy() for made in (s0, between(frames, one.t), s1)), still
+                )
+
+    def free_memory(self):
+        return 10**12
+
+
+class CrossFade(Restorer):
     """Leaves input frames as they are, and mixes the two around each new one."""
 
     info = BackendInfo(backend="onnxruntime", device="cpu", precision="fp32", boosts=0, model_hash="0" * 64)
 
     def __init__(self, choice=None):
+        super().__init__(_Backend(self))
         self.tile = choice and choice.tile
         self.made = 0
         if choice and choice.backend != "auto":
@@ -29,19 +59,21 @@ class CrossFade:
             return frames[1]
         return (frames[1] * np.float32(1 - t) + frames[2] * np.float32(t) + np.float32(0.5)).astype(frames[1].dtype)
 
-    def shot(self, items):
-        window = deque(maxlen=4)
+    def on_frame(self):
+        self.made += 1
 
-        def push(item):
-            window.extend([item] if window else [item, item])
-            for t in window[1][1] if len(window) == 4 else ():
-                self.made += 1
-                yield self.between([frame for frame, _ in window], t)
+    def frame_core(self, settings):
+        core = super().frame_core(settings)
+        run = core.run
 
-        for item in items:
-            yield from push(item)
-        for _ in range(2):
-            yield from push((window[-1][0], []))
+        def counted(frames, **options):
+            with closing(run(frames, **options)) as results:
+                for frame in results:
+                    self.on_frame()
+                    yield frame
+
+        core.run = counted
+        return core
 
     def prepare(self, width, height):
         pass
@@ -91,11 +123,11 @@ def run(src, dst, restorer=None, **options):
 class Stalls(FourFrames):
     """Hangs at frame number $STALL, so that a test can kill it at a known place."""
 
-    def between(self, frames, t):
+    def on_frame(self):
         if str(self.made) == os.environ.get("STALL"):
             print("stalled", file=sys.stderr, flush=True)
             time.sleep(60)
-        return super().between(frames, t)
+        super().on_frame()
 
 
 if __name__ == "__main__":
@@ -103,5 +135,5 @@ if __name__ == "__main__":
     from demfi.loading import load as models
 
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs inherit it as ignored.
-    models.load = lambda **choice: Stalls()
+    models.open_model = lambda choice: Stalls()
     main()

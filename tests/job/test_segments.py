@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demfi.job.segments import split
-from demfi.timing import Moment, Pace, shots, steps
+from demfi.runtime.core.frame import InputFrame
+from demfi.runtime.core.windows import WindowPlanner
+from demfi.timing import Moment, Pace
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 paces = st.builds(Pace, factor=st.integers(1, 5)) | st.builds(
@@ -30,15 +32,13 @@ def timelines(draw):
 
 def outputs(numbered, pace):
     """Each output frame as the four input frames that the network reads, and its t."""
-    made = []
-    for shot in shots(numbered):
-        listed = list(steps(shot, pace))
-        for at, step in enumerate(listed):
-            window = tuple(listed[min(max(at + offset, 0), len(listed) - 1)].frame for offset in (-1, 0, 1, 2))
-            # A shot's last frame comes from the window before it, which reaches one frame further back.
-            reach = listed[max(at - 2, 0)].frame if step.last else None
-            made += [(window, reach, t) for t in step.times]
-    return made
+    planner = WindowPlanner(pace)
+    steps = [step for number, moment in numbered for step in planner.push(InputFrame(number, moment))]
+    return [
+        (tuple(frame.pixels for frame in step.frames), wanted)
+        for step in steps + planner.flush()
+        for wanted in step.wanted
+    ]
 
 
 @quick

@@ -133,7 +133,7 @@ def test_without_onnx_runtime_only_auto_takes_pytorch(monkeypatch, weights):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": "absent.pt"}, "no model at absent.pt"),
+        ({"model": "absent.pt"}, "no model at .*absent.pt"),
         ({"model": __file__}, "test_load.py"),
         ({"model": BUILTIN_BUNDLE.parent}, "not a bundle"),
         ({"model": BUILTIN_BUNDLE / "encode.onnx"}, "give the bundle's folder"),

@@ -120,7 +120,7 @@ def test_views_byte_orders_and_tensors_with_gradients():
     ("frames", "message"),
     [
         (["a.png"], "a frame is a str"),
-        ([np.zeros((3, 8, 9), np.uint8)], r"shape \(3, 8, 9\)"),
+        ([np.zeros((4, 8, 9), np.uint8)], r"shape \(4, 8, 9\)"),
         ([np.zeros((8, 9), np.uint8)], "shape"),
         ([np.zeros((0, 9, 3), np.uint8)], "shape"),
         ([np.zeros((1, 8193, 3), np.uint8)], "limit is 8192"),

@@ -7,16 +7,16 @@ from typing import cast
 
 import numpy as np
 
-from demfi.bundle.form import Form, Pixels, Precision
+from demfi.bundle.form import Form, PixelLayout, Precision
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.tensors import PICTURES, Size, Stage, paired, round_up
+from demfi.bundle.tensors import PICTURES, Size, Stage, padded_size, paired
 from demfi.runtime import gpus, host
 from demfi.runtime.backend import BackendInfo, LastDeblurred, NotFinite, Pass, Sharp, StageRun, Window
 from demfi.runtime.ort import arena
 from demfi.runtime.ort.checksum import CHECKSUM
 from demfi.runtime.ort.library import load_library, probe
 from demfi.runtime.ort.session import Session, Value, memory_errors
-from demfi.runtime.pixels import pack, stack, unpack
+from demfi.runtime.pixels import enlarge_flows, pack, stack, unpack
 
 
 class OrtBackend:
@@ -61,7 +61,7 @@ class OrtBackend:
         corner: dict[str, Value] = {}
         for window in windows:
             height, width = window.frames[0].shape[:2]
-            size = self.max_size or (round_up(width), round_up(height))
+            size = self.max_size or padded_size((width, height))
             narrow = self.converts_pixels and window.dtype == window.frames[0].dtype == np.uint8
             self._prepare(size, "uint8" if narrow else "planar")
             features = self._per_frame(window)
@@ -91,7 +91,7 @@ class OrtBackend:
 
     def _synthesize(self, features: dict[str, Value], one: Pass, window: Window) -> Sharp:
         height, width = window.frames[0].shape[:2]
-        values = features | {"t": np.full((1, 1, 1, 1), one.t, np.float32)}
+        values: dict[str, Value] = features | {"t": np.full((1, 1, 1, 1), one.t, np.float32)}
         values |= self._session("align").run(values)
         outputs = self._synthesizer(one.ends).run(values, to_host=(*PICTURES, CHECKSUM))
         if CHECKSUM in outputs and not np.isfinite(outputs[CHECKSUM].numpy()):
@@ -104,7 +104,13 @@ class OrtBackend:
             return unpack(picture, width=width, height=height, dtype=window.dtype)
 
         with memory_errors():
-            return Sharp(*map(frame, PICTURES)) if one.ends else Sharp(None, frame("st"), None)
+            sharp = Sharp(*map(frame, PICTURES)) if one.ends else Sharp(None, frame("st"), None)
+            if not one.flows:
+                return sharp
+            padded = self.max_size or padded_size((width, height))
+            return sharp._replace(
+                flows=enlarge_flows(values["flows_t"].numpy(), width=width, height=height, padded=padded)
+            )
 
     def run_stage(self, stage: str, inputs: Mapping[str, np.ndarray], *, ends: bool = True) -> StageRun:
         stage = cast(Stage, stage)
@@ -131,7 +137,7 @@ class OrtBackend:
         if used and self.info.device == "cpu":
             arena.release()
 
-    def _prepare(self, size: Size, pixels: Pixels) -> None:
+    def _prepare(self, size: Size, pixels: PixelLayout) -> None:
         """Sessions are made for one size, so that ONNX Runtime folds all that depends on it. Their memory goes too."""
         form = dataclasses.replace(self._form, size=size, pixels=pixels)
         if form != self._form:

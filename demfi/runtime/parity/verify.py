@@ -9,7 +9,7 @@ import numpy as np
 from demfi.bundle.tensors import Size, round_up
 from demfi.errors import DemfiError
 from demfi.psnr import decibels, mean_square
-from demfi.runtime.backend import Backend, BackendInfo, Frame, Sharp, Window
+from demfi.runtime.backend import Backend, BackendInfo, Pixels, Sharp, Window
 from demfi.runtime.frames import is_tensor
 from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.limits import LIMITS
@@ -56,10 +56,10 @@ class Verifier:
                 "free; set a lower --max-memory, or leave out --verify"
             )
         same = Window(frames=frames, passes=[window.passes[index]], dtype=np.dtype("float32"))
-        (expected,) = Runner(self._reference, plan).run([same])
+        (expected,) = Runner(self._reference, plan).run_one(same)
         level = min(
             decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))
-            for actual, wanted in zip(sharp, expected, strict=True)
+            for actual, wanted in zip(sharp.pictures, expected.pictures, strict=True)
             if actual is not None and wanted is not None
         )
         self.checked += 1
@@ -82,5 +82,5 @@ class Verifier:
         self._reference.close()
 
 
-def _on_host(frame: Frame) -> np.ndarray:
+def _on_host(frame: Pixels) -> np.ndarray:
     return frame.numpy(force=True) if is_tensor(frame) else frame

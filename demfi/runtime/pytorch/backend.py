@@ -13,12 +13,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from demfi.bundle.tensors import PICTURES, paired
+from demfi.bundle.tensors import PICTURES, padded_size, paired
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.model.network import DeMFI
 from demfi.model.weights import weights_hash
 from demfi.runtime import host
-from demfi.runtime.backend import BackendInfo, Frame, LastDeblurred, NotFinite, Pass, Sharp, StageRun, Window
+from demfi.runtime.backend import BackendInfo, LastDeblurred, NotFinite, Pass, Pixels, Sharp, StageRun, Window
+from demfi.runtime.pixels import enlarge_flows
 from demfi.runtime.pytorch.library import probe
 from demfi.runtime.pytorch.numerics import computing
 from demfi.runtime.pytorch.stages import Stages, pad_frames, to_pixels
@@ -73,7 +74,7 @@ class TorchBackend:
 
     def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
         queued: deque[Callable[[], Sharp]] = deque()
-        uploads: list[tuple[Frame, Tensor]] = []
+        uploads: list[tuple[Pixels, Tensor]] = []
         try:
             for window in windows:
                 with self._computing():
@@ -159,22 +160,26 @@ class TorchBackend:
         steps.put({"t": torch.full((1, 1, 1, 1), one.t, dtype=torch.float32, device=self._device)})
 
         def pictures(given: Tensors) -> Tensors:
-            frames = self._stages.synthesize(given | self._stages.align(given))
+            aligned = self._stages.align(given)
+            frames = self._stages.synthesize(given | aligned)
             finite = torch.stack([frames[name].sum() for name in names]).sum().isfinite()
-            return {f"{name} {dtype}": to_pixels(frames[name], dtype) for name in names} | {"finite": finite}
+            return {f"{name} {dtype}": to_pixels(frames[name], dtype) for name in names} | aligned | {"finite": finite}
 
         steps.run(("pictures", names, dtype), pictures, [*self._features, "t"])
         results = [steps.tensors[f"{name} {dtype}"][:height, :width].contiguous() for name in names]
         on_device = isinstance(window.frames[0], Tensor)
-        kept: list[Frame] = [result.clone() for result in results] if on_device else []
-        download = self._transfers.download([steps.tensors["finite"], *([] if on_device else results)])
+        kept: list[Pixels] = [result.clone() for result in results] if on_device else []
+        flows = [steps.tensors["flows_t"]] if one.flows else []
+        download = self._transfers.download([steps.tensors["finite"], *([] if on_device else results), *flows])
 
         def finish() -> Sharp:
             finite, *arrived = download()
             if not finite:
                 raise NotFinite
+            padded = padded_size((width, height))
+            moves = enlarge_flows(arrived.pop().numpy(), width=width, height=height, padded=padded) if flows else None
             frames = dict(zip(names, kept or [tensor.numpy() for tensor in arrived], strict=True))
-            return Sharp(frames.get("s0"), frames["st"], frames.get("s1"))
+            return Sharp(frames.get("s0"), frames["st"], frames.get("s1"), moves)
 
         return finish
 

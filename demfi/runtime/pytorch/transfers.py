@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from demfi.runtime.backend import Frame
+from demfi.runtime.backend import Pixels
 
 
-def as_tensor(frame: Frame) -> Tensor:
+def as_tensor(frame: Pixels) -> Tensor:
     return frame if isinstance(frame, Tensor) else torch.from_numpy(np.require(frame, requirements=("C", "W")))
 
 
@@ -17,7 +17,7 @@ class HostTransfers:
     depth = 0
     """How many passes to queue beyond the one whose result is awaited."""
 
-    def upload(self, frame: Frame) -> Tensor:
+    def upload(self, frame: Pixels) -> Tensor:
         return as_tensor(frame)
 
     def download(self, tensors: Sequence[Tensor]) -> Callable[[], Sequence[Tensor]]:
@@ -38,7 +38,7 @@ class CudaTransfers(HostTransfers):
         self._device = device
         self._up, self._down = torch.cuda.Stream(device), torch.cuda.Stream(device)
 
-    def upload(self, frame: Frame) -> Tensor:
+    def upload(self, frame: Pixels) -> Tensor:
         if isinstance(frame, Tensor):
             return frame
         compute = torch.cuda.current_stream(self._device)

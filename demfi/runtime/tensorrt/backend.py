@@ -102,13 +102,13 @@ class TensorRTBackend:
                     chain = self._chain_for(size)
                     uploader, downloader = self._transfers_for(source, result)
                     chain.encode(window, partial(uploader.send, layout=source, chain=chain))
-                for t, ends in window.passes:
+                for t, ends, flows in window.passes:
                     yield from collect(leave=RESULT_SLOTS - 1)
                     with self._driver.active():
                         chain.set_time(t)
                         chain.enqueue("align")
                         chain.enqueue(chain.synthesizer(ends=ends))
-                        pending.append(downloader.start(PICTURES if ends else ("st",), result, chain))
+                        pending.append(downloader.start(PICTURES if ends else ("st",), result, chain, flows=flows))
                 # This window's last passes keep the GPU busy while the next window is drawn.
                 yield from collect(leave=len(window.passes))
             yield from collect(leave=0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from demfi.bundle.tensors import Size, TensorSpec, round_up
 from demfi.errors import DemfiError
-from demfi.runtime.backend import Frame, LastDeblurred, Window
+from demfi.runtime.backend import LastDeblurred, Pixels, Window
 from demfi.runtime.cuda.driver import Driver
 from demfi.runtime.cuda.kernels import Kernels, reversal_scratch_bytes
 from demfi.runtime.tensorrt.engine import Engine
@@ -50,7 +50,7 @@ class StageChain:
         per_frame = self.outputs_of("deblur") if "deblur" in engines else []
         *offsets, self._block_bytes = accumulate((sizes[name] for name in per_frame), initial=0)
         self._blocks = [driver.allocate(self._block_bytes, owner) for _ in range(2 if per_frame else 0)]
-        self._spare_blocks: dict[int, int] = {}
+        self._spare_blocks: dict[tuple[int, int], int] = {}
         self._deblurred = LastDeblurred[int]()
         self.addresses = {
             f"{name}{suffix}": self._blocks[block] + offset
@@ -66,7 +66,7 @@ class StageChain:
             engine.bind(self.addresses, scratch=self._scratch, scratch_bytes=scratch_bytes)
             engine.warm_up(stream, owner)
 
-    def encode(self, window: Window, send: Callable[[Sequence[Frame]], None]) -> None:
+    def encode(self, window: Window, send: Callable[[Sequence[Pixels]], None]) -> None:
         """Queue all of a window's work that does not depend on t. `send` puts frames into `frames`."""
         if "deblur" not in self.engines:
             send(window.frames)
@@ -79,11 +79,11 @@ class StageChain:
         self._copy_block(kept or second, first)
         send(window.frames[1:])
         self.enqueue("deblur")
-        if window.tile not in self._spare_blocks:
-            self._spare_blocks[window.tile] = self._driver.allocate(self._block_bytes, self._owner)
+        if window.lane not in self._spare_blocks:
+            self._spare_blocks[window.lane] = self._driver.allocate(self._block_bytes, self._owner)
             self._owner.callback(self._driver.finish_stream, self.stream)
-        self._copy_block(second, self._spare_blocks[window.tile])
-        self._deblurred.keep(window, self._spare_blocks[window.tile])
+        self._copy_block(second, self._spare_blocks[window.lane])
+        self._deblurred.keep(window, self._spare_blocks[window.lane])
         self.enqueue("encode")
 
     def _copy_block(self, source: int, target: int) -> None:

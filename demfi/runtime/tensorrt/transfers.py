@@ -11,6 +11,7 @@ import numpy as np
 from demfi.runtime.backend import NotFinite, Sharp
 from demfi.runtime.cuda.driver import Driver, Event
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
+from demfi.runtime.pixels import enlarge_flows
 from demfi.runtime.tensorrt.chain import ALIGNMENT, StageChain
 
 INPUT_SLOTS = 8
@@ -87,6 +88,7 @@ class Download(NamedTuple):
     slot: Slot
     layout: FrameLayout
     names: tuple[str, ...]
+    flows: np.ndarray | None
 
 
 class Downloader:
@@ -97,7 +99,7 @@ class Downloader:
         self._slots = itertools.cycle(make_slots(RESULT_SLOTS, HEADER_BYTES + 3 * frame_bytes, driver, owner))
         self.size_bytes = RESULT_SLOTS * (HEADER_BYTES + 3 * frame_bytes)
 
-    def start(self, names: tuple[str, ...], layout: FrameLayout, chain: StageChain) -> Download:
+    def start(self, names: tuple[str, ...], layout: FrameLayout, chain: StageChain, *, flows: bool) -> Download:
         slot = next(self._slots)
         self._driver.fill(slot.device, 0, HEADER_BYTES // 4, chain.stream)
         for index, name in enumerate(names):
@@ -113,10 +115,12 @@ class Downloader:
         self._driver.wait(self._stream, slot.computed)
         self._driver.download(slot.host[: HEADER_BYTES + len(names) * layout.size_bytes], slot.device, self._stream)
         self._driver.record(slot.copied, self._stream)
-        return Download(slot, layout, names)
+        width, height = layout.size
+        moves = enlarge_flows(chain.read("flows_t"), width=width, height=height, padded=chain.size) if flows else None
+        return Download(slot, layout, names, moves)
 
     def collect(self, download: Download) -> Sharp:
-        slot, layout, names = download
+        slot, layout, names, flows = download
         self._driver.finish_event(slot.copied)
         if slot.host[0]:
             raise NotFinite
@@ -124,4 +128,4 @@ class Downloader:
             slot.host[HEADER_BYTES:][: len(names) * layout.size_bytes].view(layout.dtype).reshape(-1, *layout.shape)
         )
         frames = {name: result.copy() for name, result in zip(names, results, strict=True)}
-        return Sharp(frames.get("s0"), frames["st"], frames.get("s1"))
+        return Sharp(frames.get("s0"), frames["st"], frames.get("s1"), flows)
