@@ -12,8 +12,8 @@ import numpy as np
 from demfi.errors import DemfiError
 from demfi.files import cache_dir
 from demfi.loading.backends import Choice, Opener, choices
-from demfi.loading.options import ModelChoice
 from demfi.loading.model_files import ModelFiles
+from demfi.loading.options import ModelChoice
 from demfi.runtime import gpus, host
 from demfi.runtime.restorer import Restorer
 

@@ -58,12 +58,13 @@ def test_times_increase_and_keep_the_duration(moments, pace):
 def test_no_window_spans_a_cut_and_each_t_is_the_true_time(moments, pace):
     shot_of = list(accumulate(moment.cut for moment in moments))
     times = [time for moment in moments for time in pace.times_s(moment)]
-    for (window, _, t), time in zip(outputs(enumerate(moments), pace), times, strict=True):
+    for (window, (time_s, picture, t)), time in zip(outputs(enumerate(moments), pace), times, strict=True):
         assert len({shot_of[index] for index in window}) == 1
         assert not any(moments[index].repeat for index in window)
-        assert 0 <= t < 1
+        assert time_s == time
+        assert 0 <= t < 1 or (picture == "s1" and window[2] == window[3])
         before, after = moments[window[1]].start_s, moments[window[2]].start_s
-        assert before == after or before + t * (after - before) == time
+        assert picture == "s1" or before + t * (after - before) == time
 
 
 @quick
