@@ -1,7 +1,7 @@
 """All that demfi knows about each architecture. A new one adds a folder to `demfi.model`, and a row here."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from demfi.bundle.tensors import STAGES, Size, Stage
@@ -35,6 +35,10 @@ class Architecture:
     cpu_bench_sizes: tuple[Size, ...]
     calibration_effort: tuple[Size, int]
     """The size of calibration's patches, and how many of them measure each layer's sensitivity."""
+    finds_overlays: bool = False
+    """Whether training can supervise its search for overlays."""
+    inherits: Mapping[str, str] = field(default_factory=dict)
+    """For each architecture whose weights it can start training from, the function that converts them."""
 
     @property
     def stages(self) -> tuple[Stage, ...]:
@@ -69,5 +73,22 @@ ARCHITECTURES: Mapping[str, Architecture] = {
         memory=MemoryRate(1000, 4, 4),
         cpu_bench_sizes=((640, 352), (1280, 720)),
         calibration_effort=((256, 192), 8),
+    ),
+    "lite2": Architecture(
+        modules={
+            "deblur": "demfi.model.lite2.deblurrer:Lite2Deblurrer",
+            "encode": "demfi.model.lite2.encoder:Lite2Encoder",
+            "synthesize": "demfi.model.lite2.synthesizer:Lite2Synthesizer",
+        },
+        preset={"channels": 32, "extraction_blocks": 2, "residual_blocks": 1, "train_boosts": 1, "boosts": 1},
+        facs=("guided", "no-flow", "off"),
+        traces_motion=True,
+        ends_are_free=False,
+        tile_overlap_px=320,
+        memory=MemoryRate(600, 4, 4),
+        cpu_bench_sizes=((640, 352), (1280, 720)),
+        calibration_effort=((256, 192), 8),
+        finds_overlays=True,
+        inherits={"lite": "demfi.model.lite2.inherit:from_lite"},
     ),
 }

@@ -13,7 +13,7 @@ from demfi.model.network import DeMFI
 @dataclass(frozen=True, kw_only=True)
 class Cost:
     window_macs: int
-    """Multiply-adds in `encode`."""
+    """Multiply-adds in `encode`, and in `deblur` for one frame."""
     time_macs: int
     """Multiply-adds for each t."""
     pixels: int
@@ -35,11 +35,16 @@ def count_cost(settings: ModelSettings, *, width: int, height: int, boosts: int 
         frames = torch.empty(1, 12, height + -height % SIZE_MULTIPLE, width + -width % SIZE_MULTIPLE)
         t = torch.empty(1, 1, 1, 1)
         with FlopCounterMode(display=False) as window:
-            features = net.encode(frames)
+            features = net.features(frames)
+        # The window before has deblurred one of the two frames already.
+        with FlopCounterMode(display=False) as shared:
+            if net.deblur is not None:
+                net.deblur(frames[:, :9])
         with FlopCounterMode(display=False) as time:
             net.synthesize(features, net.align(features["flows"], t), t, boosts)
-    return Cost(window_macs=convolution_macs(window), time_macs=convolution_macs(time), pixels=width * height)
+    window_macs = convolution_macs(window) - convolution_macs(shared)
+    return Cost(window_macs=window_macs, time_macs=convolution_macs(time), pixels=width * height)
 
 
 def convolution_macs(counter: FlopCounterMode) -> int:
-    return counter.get_flop_counts()["Global"].get(torch.ops.aten.convolution, 0) // 2
+    return counter.get_flop_counts().get("Global", {}).get(torch.ops.aten.convolution, 0) // 2

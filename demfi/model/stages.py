@@ -1,4 +1,4 @@
-"""What each of the three stages takes and gives, in either architecture."""
+"""What each stage takes and gives, in any architecture."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ Trace = dict[str, Tensor]
 
 `fac_weight0`, `fac_weight1`: the weight that FAC leaves on each frame's own features.
 `motion0`, `motion1`, ...: [ft0, ft1, occlusion logit] after refinement and after each boost, on the grid of `flows`.
-`estimate0`, ... (`lite`): every step's flows, as in `train.clips.Clip`, in pixels of its own grid.
+`ahead0`, `behind0`, ...: each step's flows to the next and the previous frame, in pixels of its own grid.
+`exposure`: in frame intervals. `overlay`: a logit for each pixel. These four have B0's channels, then B1's.
 """
 
 
@@ -26,8 +27,27 @@ class Frames(NamedTuple):
     s1: Tensor
 
 
+class Deblurrer(nn.Module):
+    """Once per input frame, in architectures that have this stage. It is then the only one that sees pixels."""
+
+    def forward(self, frames: Tensor, *, trace: Trace | None = None) -> Features:
+        """`frames` is (N, 9, H, W): the previous frame, this one and the next. A shot's end repeats the frame.
+
+        Later stages get each output X twice: as `X0` from the window's B0, and as `X1` from its B1.
+        """
+        raise NotImplementedError
+
+
+class PairEncoder(nn.Module):
+    """Once per window, after a `Deblurrer`."""
+
+    def forward(self, features: Features, *, trace: Trace | None = None) -> Features:
+        """Returns only new tensors. `synthesize` gets them together with `features`."""
+        raise NotImplementedError
+
+
 class Encoder(nn.Module):
-    """Once per window."""
+    """Once per window, in architectures without a `Deblurrer`."""
 
     def forward(self, frames: Tensor, corner: Tensor | None = None, *, trace: Trace | None = None) -> Features:
         """`frames` is (N, 12, H, W): four RGB frames in time order, in [0, 1], with sides that are multiples of 32.

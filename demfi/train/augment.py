@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor
 
 from demfi.train.clips import Clip
+from demfi.train.overlays import draw_overlay
 from demfi.train.recipe import Augmentation
 
 
@@ -23,6 +24,8 @@ class TrainingSample(NamedTuple):
     flows: Tensor
     """As in `Clip`. NaN where the motion is not known."""
     exposure: Tensor
+    overlay: Tensor
+    """(2, S, S): 1 where an overlay covers B0, and B1."""
 
 
 def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation) -> TrainingSample:
@@ -43,6 +46,12 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         pictures, flows = pictures.transpose(-1, -2), flows.transpose(-1, -2).flip(1)
     if random.random() < settings.colour:
         pictures = _recolour(pictures, random)
+    if settings.fades and random.random() < settings.fades:
+        pictures = _fade(pictures, step / steps, random)
+    overlay, compression = torch.zeros(2, size, size), settings.compression
+    if settings.overlays and random.random() < settings.overlays:
+        pictures, overlay = _add_overlay(pictures, step / steps, random)
+        compression = min(1, 3 * compression)  # A codec makes an overlay flicker, which is what hides it.
 
     clean, targets = pictures[:4], pictures[4:]
     frames = clean
@@ -50,7 +59,7 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         noise = random.standard_normal((4, random.choice([1, 3]), size, size), dtype=np.float32)
         frames = frames + torch.from_numpy(noise) * random.uniform(0, 3 / 255)
     frames = (frames.clamp(0, 1) * 255).round() / 255
-    if random.random() < settings.compression:
+    if random.random() < compression:
         quality = int(random.integers(60, 96))
         frames = torch.stack([_compress(frame, quality) for frame in frames])
     # Grain stays in S0 and S1: the network learns neither to amplify it nor to repaint frames that are sharp.
@@ -64,6 +73,7 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         targets=targets.contiguous(),
         flows=flows.flatten(0, 1),
         exposure=torch.tensor(clip.exposure),
+        overlay=overlay,
     )
 
 
@@ -72,6 +82,23 @@ def _recolour(pictures: Tensor, random: np.random.Generator) -> Tensor:
     gain = random.uniform(0.35, 1)
     pictures = pictures[:, random.permutation(3).tolist()] * gain + random.uniform(0, 1 - gain)
     return 1 - pictures if random.random() < 0.2 else pictures
+
+
+def _fade(pictures: Tensor, t: float, random: np.random.Generator) -> Tensor:
+    """To or from black or white, at a steady rate."""
+    first, last = random.permutation([1, random.uniform(0, 0.9)])
+    gains = first + (last - first) * (torch.tensor([-1, 0, 1, 2, 0, t, 1]).reshape(-1, 1, 1, 1) + 1) / 3
+    return pictures * gains + (1 - gains) * (random.random() < 0.25)
+
+
+def _add_overlay(pictures: Tensor, t: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """Now and then it appears or goes within the window, as a subtitle does. Returns `TrainingSample.overlay` too."""
+    colours, opacity = draw_overlay(random, pictures.shape[-1]).split([3, 1])
+    shown = torch.ones(4)
+    if random.random() < 0.2:
+        shown[slice(random.integers(1, 3)) if random.random() < 0.5 else slice(random.integers(2, 4), 4)] = 0
+    shown = torch.cat([shown, torch.lerp(shown[1], shown[2], torch.tensor([0, t, 1]))]).reshape(-1, 1, 1, 1)
+    return pictures + shown * (colours - opacity * pictures), shown[1:3, 0] * (3 * opacity).clamp(max=1)
 
 
 def _compress(frame: Tensor, quality: int) -> Tensor:

@@ -19,7 +19,11 @@ def open_source(settings: SourceSettings, root: Path) -> ClipSource:
         raise DemfiError(f"{path} does not exist; point --data at the folder that holds the recipe's {settings.kind}")
     if settings.kind == "photos":
         return Photos(
-            path=path, exposures=settings.exposures, linear_light=settings.linear_light, max_speed=settings.max_speed
+            path=path,
+            exposures=settings.exposures,
+            linear_light=settings.linear_light,
+            max_speed=settings.max_speed,
+            cartoons=settings.cartoons,
         )
     from demfi.train import footage
 

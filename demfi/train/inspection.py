@@ -43,7 +43,7 @@ def inspect_window(net: DeMFI, frames: Sequence[np.ndarray], *, t: float, boosts
     height, width = frames[0].shape[:2]
     packed, time = torch.from_numpy(pack(frames)), torch.full((1, 1, 1, 1), t)
     trace: Trace = {}
-    features = net.encode(packed, trace=trace)
+    features = net.features(packed, trace)
     flows_t = net.align(features["flows"], time)
     results = net.synthesize(
         features, flows_t, time, net.settings.resolve_boosts(boosts), every_boost=True, trace=trace

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 from filelock import FileLock, Timeout
@@ -102,11 +103,19 @@ def _starting_net(recipe: TrainingRecipe, init: DeMFI | None) -> DeMFI:
     torch.manual_seed(recipe.seed)
     net = DeMFI(recipe.model)
     if init is not None:
-        for name in ("architecture", "channels", "extraction_blocks", "residual_blocks"):
+        weights, conversions = init.state_dict(), recipe.model.description.inherits
+        if init.settings.architecture in conversions:
+            weights = resolve_name(conversions[init.settings.architecture])(weights)
+        elif init.settings.architecture != recipe.model.architecture:
+            raise DemfiError(
+                f"the starting weights have architecture {init.settings.architecture}, "
+                f"not {recipe.model.architecture}; remove model.architecture"
+            )
+        for name in ("channels", "extraction_blocks", "residual_blocks"):
             given, wanted = getattr(init.settings, name), getattr(recipe.model, name)
             if given != wanted:
                 raise DemfiError(f"the starting weights have {name} {given}, not {wanted}; remove model.{name}")
-        if fresh := net.load_state_dict(init.state_dict(), strict=False).missing_keys:
+        if fresh := net.load_state_dict(weights, strict=False).missing_keys:
             log.info("%d tensors that the starting weights lack start afresh", len(fresh))
     return net
 

@@ -24,6 +24,8 @@ def training_loss(results: list[Frames], trace: Trace, sample: TrainingSample, s
         loss = loss + settings.flow * _flow_error(trace, sample.flows)
     if settings.exposure:
         loss = loss + settings.exposure * _exposure_error(trace["exposure"], sample.exposure)
+    if settings.overlay:
+        loss = loss + settings.overlay * F.binary_cross_entropy_with_logits(trace["overlay"], sample.overlay)
     return loss
 
 
@@ -42,14 +44,16 @@ def _log_error(frames: Frames, targets: Tensor) -> Tensor:
 
 
 def _flow_error(trace: Trace, flows: Tensor) -> Tensor:
-    """The end-point error of every estimate that the encoder traced, in pixels of its own grid, where it is known."""
+    """The end-point error of every estimate that the network traced, in pixels of its own grid, where it is known."""
     known = flows[:, :1, :1, :1].isfinite()
-    flows = flows.nan_to_num()
+    f01, f10, to_before, to_after = flows.nan_to_num().split(2, dim=1)
+    flows = torch.cat([f01, to_after, to_before, f10], dim=1)
     errors = []
-    for name, estimate in trace.items():
-        if name.startswith("estimate"):
+    for name, ahead in trace.items():
+        if name.startswith("ahead"):
+            estimate = torch.cat([ahead, trace[name.replace("ahead", "behind")]], dim=1)
             width = estimate.shape[-1]
-            truth = F.adaptive_avg_pool2d(flows[:, : estimate.shape[1]], width) * width / (4 * flows.shape[-1])
+            truth = F.adaptive_avg_pool2d(flows, width) * width / (4 * flows.shape[-1])
             distance = ((estimate - truth).unflatten(1, (-1, 2)).square().sum(dim=2) + 1e-4).sqrt()
             errors.append((torch.log(distance + 0.2) * known).mean())
     return (sum(errors) / len(errors) + errors[-1]) / 2

@@ -12,6 +12,7 @@ from demfi.errors import DemfiError
 from demfi.footage.blur import expose
 from demfi.footage.sampling import visible_files
 from demfi.train.clips import STRIDE, Clip
+from demfi.train.overlays import draw_cartoon
 from demfi.train.scenes import RenderedScene
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff")
@@ -35,7 +36,9 @@ def read_photo(path: Path) -> Tensor:
 
 
 class Photos:
-    def __init__(self, *, path: Path, exposures: tuple[float, ...], linear_light: float, max_speed: float) -> None:
+    def __init__(
+        self, *, path: Path, exposures: tuple[float, ...], linear_light: float, max_speed: float, cartoons: float = 0.0
+    ) -> None:
         files = visible_files(path, SUFFIXES)
         if not files:
             raise DemfiError(f"{path} holds no photos; give a folder of {', '.join(SUFFIXES)} files")
@@ -45,9 +48,14 @@ class Photos:
         self.exposures = exposures
         self.linear_light = linear_light
         self.max_speed = max_speed
+        self.cartoons = cartoons
 
     def clip(self, index: int, random: np.random.Generator, size: int) -> Clip:
+        drawn = self.cartoons and random.random() < self.cartoons
+
         def pick_photo() -> Tensor:
+            if drawn:
+                return draw_cartoon(random, 3 * size)
             return read_photo(self.files[random.integers(len(self.files))])
 
         scene = RenderedScene(random, pick_photo, size=size, max_speed=self.max_speed)

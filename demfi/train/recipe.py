@@ -35,6 +35,7 @@ class SourceSettings:
     long_sides: tuple[Count, ...] = ()
     prefer_motion: bool = False
     max_speed: Annotated[float, 1, math.inf] = 32.0
+    cartoons: Chance = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,8 @@ class Augmentation:
     noise: Chance = 0.0
     compression: Chance = 0.0
     shot_ends: Chance = 0.0
+    overlays: Chance = 0.0
+    fades: Chance = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +67,7 @@ class LossSettings:
     earlier: Amount = 1.0
     flow: Amount = 0.0
     exposure: Amount = 0.0
+    overlay: Amount = 0.0
     balance: Amount = 0.0
     evenness: Amount = 0.0
 
@@ -90,9 +94,16 @@ class TrainingRecipe:
     def __post_init__(self) -> None:
         if self.crop % SIZE_MULTIPLE:
             raise DemfiError(f"crop is {self.crop}; use a multiple of {SIZE_MULTIPLE}")
-        for name, weight in (("flow", self.loss.flow), ("exposure", self.loss.exposure)):
-            if weight and self.model.architecture != "lite":
-                raise DemfiError(f"loss.{name} works only with the lite architecture; set it to 0")
+        able = self.model.description
+        for name, traced in {
+            "flow": able.traces_motion,
+            "exposure": able.traces_motion,
+            "overlay": able.finds_overlays,
+        }.items():
+            if getattr(self.loss, name) and not traced:
+                raise DemfiError(
+                    f"loss.{name} does not work with the {self.model.architecture} architecture; set it to 0"
+                )
         for name, sources in (("data", self.data), ("validation", self.validation)):
             if (sources or name == "data") and not any(source.share for source in sources):
                 raise DemfiError(f"the recipe needs a [[{name}]] table with a share above 0")
@@ -116,7 +127,7 @@ def read_recipe(name: str | Path, overrides: Sequence[str] = (), model: ModelSet
     for override in overrides:
         _override(values, override)
     if isinstance(table := values.setdefault("model", {}), dict):
-        preset = _convert(Literal["paper", "lite"], table.pop("preset", "paper"), "model.preset")
+        preset = _convert(Literal[tuple(PRESETS)], table.pop("preset", "paper"), "model.preset")
         start = model or PRESETS[preset]
         if type(table.get("train_boosts")) is int:
             table.setdefault("boosts", min(start.boosts, table["train_boosts"]))

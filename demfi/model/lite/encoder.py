@@ -77,7 +77,8 @@ class LiteEncoder(Encoder):
         frames = frames.float().contiguous()
         before, first, second, after = frames.split(3, dim=1)
         centre, neighbours = torch.cat([first, second]), torch.cat([second, first, before, after])
-        estimates, motion_state = self.motion(frames)
+        small = shrink(frames, 2).split(3, dim=1)
+        estimates, motion_state = self.motion(torch.cat([torch.cat(small[:3], dim=1), torch.cat(small[:0:-1], dim=1)]))
         flows = estimates[-1].detach().contiguous()
         ahead, behind = flows.chunk(2)
 
@@ -95,7 +96,7 @@ class LiteEncoder(Encoder):
         grey = luma(centre)
         signals = torch.cat([luma(difference) for difference in differences], dim=1)
         fine = self.stem(squash(16 * torch.cat([signals, grey - smooth(grey)], dim=1)))
-        cues = torch.cat([blur_cues(grey, signals, slopes, ahead, behind), real], dim=1)
+        cues = torch.cat([blur_cues(grey, signals, slopes, ahead, behind, FLOW_SCALE), real], dim=1)
         features = self.join(torch.cat([self.reduce(fine), motion_state, cues.to(fine.dtype)], dim=1))
         features = self.bolstering(self.context(features))
         if self.fac is not None:
@@ -108,7 +109,9 @@ class LiteEncoder(Encoder):
         if trace is not None:
             trace["exposure"] = 0.75 + 0.5 * side_by_side(self.exposure_head(features).float())
             for step, estimate in enumerate(estimates):
-                trace[f"estimate{step}"] = torch.cat(estimate.chunk(4), dim=1)
+                f01, f10, to_before, to_after = estimate.chunk(4)
+                trace[f"ahead{step}"] = torch.cat([f01, to_after], dim=1)
+                trace[f"behind{step}"] = torch.cat([to_before, f10], dim=1)
 
         active = enlarge(activity(change_ahead + change_behind), 2)
         draft = centre + self.head(decoded, differences, active)

@@ -6,14 +6,20 @@ from torch.nn import functional as F
 
 
 def luma(rgb: Tensor) -> Tensor:
-    return rgb.mean(dim=1, keepdim=True)
+    """The mean of the channels. ONNX Runtime adds planes several times faster than it reduces over them."""
+    if rgb.shape[1] == 1:
+        return rgb
+    red, green, blue = rgb.split(1, dim=1)
+    return (red + green + blue) * (1 / 3)
 
 
 def shrink(x: Tensor, factor: int) -> Tensor:
-    return F.avg_pool2d(x, factor)
+    return x if factor == 1 else F.avg_pool2d(x, factor)
 
 
 def enlarge(x: Tensor, factor: int) -> Tensor:
+    if factor == 1:
+        return x
     return F.interpolate(x, scale_factor=float(factor), mode="bilinear", align_corners=False)
 
 
@@ -49,6 +55,11 @@ def curvatures(x: Tensor) -> tuple[Tensor, Tensor]:
     return padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] - twice, padded[..., 2:, 1:-1] + padded[
         ..., :-2, 1:-1
     ] - twice
+
+
+def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+    """`first` where `share` is 0, and `second` where it is 1."""
+    return first + share * (second - first)
 
 
 def log_energy(energy: Tensor) -> Tensor:

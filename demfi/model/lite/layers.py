@@ -1,5 +1,6 @@
 """Layers that the small encoder and synthesizer share."""
 
+from collections.abc import Sequence
 from functools import reduce
 
 import torch
@@ -26,6 +27,12 @@ def silent(layer: nn.Conv2d) -> nn.Conv2d:
     return layer
 
 
+def weighted_sum(weights: Tensor, differences: Sequence[Tensor]) -> Tensor:
+    """`weights` has a channel for each difference."""
+    terms = (weight * difference for weight, difference in zip(weights.split(1, dim=1), differences, strict=True))
+    return reduce(torch.add, terms)
+
+
 class MixingHead(nn.Module):
     """From half-size features, a correction at full size: a weighted sum of given differences, plus free detail."""
 
@@ -37,8 +44,8 @@ class MixingHead(nn.Module):
     def forward(self, hidden: Tensor, differences: list[Tensor], active: Tensor) -> Tensor:
         """`active` (half size) is zero where nothing moves, and there the correction is zero too."""
         weights = enlarge((self.weights(hidden).float() * active).contiguous(), 2)
-        terms = (weight * difference for weight, difference in zip(weights.split(1, dim=1), differences, strict=True))
-        return reduce(torch.add, terms) + F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
+        detail = F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
+        return weighted_sum(weights, differences) + detail
 
 
 class Hourglass(nn.Module):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from demfi.model.blocks import conv
-from demfi.model.lite.filters import activity, box, enlarge, gradients, halve, log_energy, luma, shrink, smooth, squash
+from demfi.model.lite.filters import activity, box, enlarge, gradients, halve, log_energy, luma, smooth, squash
 from demfi.model.ops import positions, sample
 
 FLOW_SCALE = 4
@@ -37,11 +37,7 @@ def solve(system: Tensor, prior: Tensor, damping: float) -> Tensor:
 
 
 class MotionEstimator(nn.Module):
-    """Flows from each of B0 and B1 to both of its neighbours.
-
-    A batch of 2N holds B0 then B1. A batch of 4N holds the flows towards the other of the two (f01, f10), then the
-    flows away from it (to B-1 and to B2). Identical frames give exactly zero.
-    """
+    """Flows from a frame to both of its neighbours. Identical frames give exactly zero."""
 
     def __init__(self, *, channels: int) -> None:
         super().__init__()
@@ -61,19 +57,23 @@ class MotionEstimator(nn.Module):
             self.head.bias.copy_(torch.tensor([0.0, 1.5, -1.0, -3.0, -2.0, 0, 0, 0] * 2))
 
     def forward(self, frames: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Every update's flows (4N), the last on the flow grid, and the final hidden state (2N)."""
-        pyramid = [halve(shrink(frames, 2))]
+        """`frames` is (N, 9, H/2, W/2): the frame behind, the frame itself and the one ahead.
+
+        Returns every update's flows, the last on the flow grid, and the final hidden state. Flows are a batch of 2N:
+        those ahead, then those behind.
+        """
+        pyramid = [halve(frames)]
         for _ in STEPS[1:]:
             pyramid.insert(0, halve(pyramid[0]))
         blank = torch.zeros_like(pyramid[0][:, :1])
-        flow, trust = blank.repeat(4, 2, 1, 1), blank.repeat(4, 1, 1, 1)
-        hidden = blank.repeat(2, self.channels, 1, 1)
+        flow, trust = blank.repeat(2, 2, 1, 1), blank.repeat(2, 1, 1, 1)
+        hidden = blank.repeat(1, self.channels, 1, 1)
         flows = []
         for level, (images, steps) in enumerate(zip(pyramid, STEPS, strict=True)):
             if level:
                 flow, trust, hidden = 2 * enlarge(flow, 2), enlarge(trust, 2), enlarge(hidden, 2)
-            before, first, second, after = images.split(3, dim=1)
-            centre, other = torch.cat([first, second, first, second]), torch.cat([second, first, before, after])
+            behind, own, ahead = images.split(3, dim=1)
+            centre, other = torch.cat([own, own]), torch.cat([ahead, behind])
             unmoved = box(luma((other - centre) ** 2), 3)
             for _ in range(steps):
                 flow, trust, hidden = self.update(centre, other, unmoved, flow.detach(), trust, hidden)

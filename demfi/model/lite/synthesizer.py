@@ -22,15 +22,17 @@ def warp_both(first: Tensor, second: Tensor, motion: Tensor, t: Tensor, scale: i
     return warp(first, flows[:, :2], "border"), warp(second, flows[:, 2:], "border"), share
 
 
-def match(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
-    """How well `motion` explains the frames: differences at half size, and cues on the flow grid."""
-    greys = features["greys"]
-    first, second, share = warp_both(greys[:, :1], greys[:, 1:2], motion, t, FLOW_SCALE // 2)
+def match(greys: Tensor, motion: Tensor, t: Tensor, scale: int = 2) -> tuple[Tensor, Tensor]:
+    """How well `motion` explains the frames: differences at the size of `greys`, and cues on the flow grid.
+
+    `greys` holds S0, S1 and the four blurry frames, at `scale` times the size of the flow grid.
+    """
+    first, second, share = warp_both(greys[:, :1], greys[:, 1:2], motion, t, scale)
     error = first - second
     mixed = second + share * error
     dx, dy = gradients(mixed)
     signals = torch.cat([error, greys[:, 2:] - mixed], dim=1)
-    means = shrink(torch.cat([dx * error, dy * error, dx * dx + dy * dy, error * error, signals], dim=1), 2)
+    means = shrink(torch.cat([dx * error, dy * error, dx * dx + dy * dy, error * error, signals], dim=1), scale)
     step = means[:, :2] / (means[:, 2:3] + means[:, 3:4] + 1e-5)
     cues = torch.cat(
         [2 * step, log_energy(means[:, 2:4]), squash(16 * means[:, 4:]), 2 * t.expand_as(step[:, :1]) - 1], 1
@@ -126,7 +128,7 @@ class LiteSynthesizer(Synthesizer):
         inputs = [
             warp(features["features0"], flows_t[:, :2].detach(), "border"),
             warp(features["features1"], flows_t[:, 2:].detach(), "border"),
-            match(features, motion.detach(), t)[1],
+            match(features["greys"], motion.detach(), t)[1],
             describe(motion),
             squash(torch.cat([flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
         ]
@@ -138,11 +140,11 @@ class LiteSynthesizer(Synthesizer):
             first, second, share = warp_both(features["sharp0"], features["sharp1"], motions[0], t, FLOW_SCALE)
             results.append(Frames(features["sharp0"], second + share * (first - second), features["sharp1"]))
         if boosts:
-            _, cues = match(features, motions[0].detach(), t)
+            _, cues = match(features["greys"], motions[0].detach(), t)
         for boost in range(1, boosts + 1):
             hidden, motion = self.booster(hidden, cues, motions[-1], t, active)
             motions.append(motion)
-            signals, cues = match(features, motion.detach(), t)
+            signals, cues = match(features["greys"], motion.detach(), t)
             if every_boost or boost == boosts:
                 results.append(self.decoder(features, hidden, signals, motion, t))
         if trace is not None:

@@ -1,0 +1,48 @@
+"""Once per window: joins what was found in its two frames, and bolsters their features with FAC."""
+
+import torch
+from torch import Tensor
+
+from demfi.bundle.settings import ModelSettings
+from demfi.model.blocks import AttentiveCorrelation
+from demfi.model.lite.filters import enlarge, shrink
+from demfi.model.lite.motion import FLOW_SCALE, swap_halves
+from demfi.model.stages import Features, PairEncoder, Trace
+
+
+class Lite2Encoder(PairEncoder):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        self.fac = (
+            None
+            if settings.fac == "off"
+            else AttentiveCorrelation(channels=settings.channels // 2, mode=settings.fac, padding="border")
+        )
+
+    def forward(self, features: Features, *, trace: Trace | None = None) -> Features:
+        forward, backward = features["flow0"][:, :2], features["flow1"][:, 2:]
+        own = torch.cat([features["features0"], features["features1"]])
+        bolstered0, bolstered1 = self.bolster(own, torch.cat([forward, backward]).detach(), trace).chunk(2)
+        sharp0, blurry0, _, before = features["grey0"].split(1, dim=1)
+        sharp1, blurry1, after, _ = features["grey1"].split(1, dim=1)
+        greys = torch.cat([sharp0, sharp1, before, blurry0, blurry1, after], dim=1)
+        # A steady change around either frame covers the interval between them.
+        fade = enlarge(torch.maximum(features["fading0"], features["fading1"]), FLOW_SCALE)
+        return {
+            "flows": torch.cat([forward, backward], dim=1),
+            "bolstered0": bolstered0,
+            "bolstered1": bolstered1,
+            "greys": greys,
+            "small_greys": shrink(greys, 2),
+            "keep": torch.maximum(torch.maximum(features["kept0"], features["kept1"]), fade),
+            "active": torch.maximum(features["moving0"], features["moving1"]),
+        }
+
+    def bolster(self, own: Tensor, flows: Tensor, trace: Trace | None) -> Tensor:
+        """Unlike the paper, a frame's own features always stay: a gate that shuts would never learn again."""
+        if self.fac is None:
+            return own
+        found, weight = self.fac(own, swap_halves(self.fac.key(own)), flows)
+        if trace is not None:
+            trace["fac_weight0"], trace["fac_weight1"] = weight.chunk(2)
+        return (own + found) * 0.5

@@ -1,0 +1,100 @@
+"""Once per t: refinement, recursive boosting and Decoder II."""
+
+import torch
+from torch import Tensor, nn
+
+from demfi.bundle.settings import ModelSettings
+from demfi.model.blocks import conv
+from demfi.model.lite.filters import curvatures, enlarge, luma, mix, squash
+from demfi.model.lite.layers import silent, up, weighted_sum
+from demfi.model.lite.motion import FLOW_SCALE
+from demfi.model.lite.synthesizer import MATCH_CUES, LiteBooster, MotionHead, match, warp_both
+from demfi.model.ops import warp
+from demfi.model.stages import Features, Frames, Synthesizer, Trace
+
+
+def blend_layers(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """The two sharp frames warped to t: their mix, and their difference.
+
+    What lies behind an overlay in one frame is taken from the other.
+    """
+    layer0, layer1, share = warp_both(features["layer0"], features["layer1"], motion, t, FLOW_SCALE)
+    (first, seen0), (second, seen1) = layer0.split([3, 1], dim=1), layer1.split([3, 1], dim=1)
+    weight = share * seen0.detach()
+    error = first - second
+    return second + weight / (weight + (1 - share) * seen1.detach()) * error, error
+
+
+def with_still_parts(features: Features, moved: Tensor, t: Tensor) -> Frames:
+    """Overlays and fades come from the input frames, by a cross-fade."""
+    keep = features["keep"]
+    return Frames(
+        mix(features["layer0"][:, :3], features["frame0"], keep),
+        mix(moved, features["frame0"] + t * features["to_next0"], keep),
+        mix(features["layer1"][:, :3], features["frame1"], keep),
+    )
+
+
+class Lite2Decoder(nn.Module):
+    """Where the flow fails, it falls back on a filter over time. Elsewhere it restores what warping softened."""
+
+    def __init__(self, *, channels: int) -> None:
+        super().__init__()
+        fine = channels // 2
+        self.widen = conv(channels, fine, 1)
+        self.stem = conv(7, fine)
+        self.head = silent(conv(fine, 7))
+
+    def forward(self, features: Features, hidden: Tensor, signals: Tensor, motion: Tensor, t: Tensor) -> Tensor:
+        mixed, error = blend_layers(features, motion, t)
+        fine = torch.relu(self.stem(signals) + up(self.widen(hidden)))
+        weights = enlarge((self.head(fine).float() * up(features["active"])).contiguous(), 2)
+        over_time = [features["frame0"] - mixed, features["to_previous0"], features["to_next0"], features["to_next1"]]
+        sharpening = weighted_sum(weights[:, :2], curvatures(luma(mixed)))
+        return mixed + sharpening + weighted_sum(weights[:, 2:], [error, *over_time])
+
+
+class Lite2Synthesizer(Synthesizer):
+    def __init__(self, settings: ModelSettings) -> None:
+        super().__init__()
+        channels = settings.channels
+        self.refine = nn.Sequential(conv(channels + MATCH_CUES + 6, channels), nn.ReLU())
+        self.head = MotionHead(channels=channels)
+        if settings.train_boosts:
+            self.booster = LiteBooster(channels=channels)
+            self.decoder = Lite2Decoder(channels=channels)
+
+    def forward(
+        self,
+        features: Features,
+        flows_t: Tensor,
+        t: Tensor,
+        boosts: int,
+        *,
+        every_boost: bool = False,
+        trace: Trace | None = None,
+    ) -> list[Frames]:
+        active = features["active"]
+        motion = torch.cat([flows_t, torch.zeros_like(active)], dim=1)
+        flows, velocity = features["flows"], flows_t[:, 2:] - flows_t[:, :2]
+        inputs = [
+            warp(features["bolstered0"], flows_t[:, :2].detach(), "border"),
+            warp(features["bolstered1"], flows_t[:, 2:].detach(), "border"),
+            match(features["small_greys"], motion.detach(), t, 1)[1],
+            squash(torch.cat([velocity, flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
+        ]
+        hidden = self.refine(torch.cat(inputs, dim=1))
+        motions = [self.head(hidden, motion, t, active)]
+
+        pictures = []
+        if every_boost or not boosts:
+            pictures.append(blend_layers(features, motions[0], t)[0])
+        for boost in range(1, boosts + 1):
+            signals, cues = match(features["greys"], motions[-1].detach(), t)
+            hidden, motion = self.booster(hidden, cues, motions[-1], t, active)
+            motions.append(motion)
+            if every_boost or boost == boosts:
+                pictures.append(self.decoder(features, hidden, signals, motion, t))
+        if trace is not None:
+            trace.update({f"motion{boost}": motion for boost, motion in enumerate(motions)})
+        return [with_still_parts(features, picture, t) for picture in pictures]
