@@ -6,7 +6,7 @@ import time
 import numpy as np
 import torch
 
-from demfi.bench.memory import PeakWatch, gpu_meter, host_peak_bytes
+from demfi.bench.memory import PeakWatch, host_peak_bytes
 from demfi.bench.network import Measured
 from demfi.bench.trial import WINDOW_T, Timing, Trial, passes_for
 from demfi.errors import OutOfMemory
@@ -14,6 +14,7 @@ from demfi.loading.model_files import ModelFiles
 from demfi.model.weights import weights_hash
 from demfi.runtime import host
 from demfi.runtime.backend import BackendInfo
+from demfi.runtime.gpus import memory_meter
 from demfi.runtime.pixels import pack, unpack
 from demfi.runtime.pytorch.numerics import is_out_of_memory
 
@@ -37,7 +38,7 @@ def measure_baseline(trial: Trial) -> Measured:
 
     passes_s: list[float] = []
     try:
-        with PeakWatch(gpu_meter(trial.device)) as watch:
+        with PeakWatch(memory_meter(trial.device)) as watch:
             net.to(trial.device)
             # The timed passes keep PyTorch's defaults, TF32 included. The picture is a reference, so it does not.
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -1,14 +1,10 @@
 """Peak memory, on the host and on a GPU."""
 
-import ctypes
 import re
-import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Self
-
-from demfi.runtime.gpus import index_of
 
 SAMPLE_S = 0.02
 
@@ -18,35 +14,6 @@ def host_peak_bytes() -> int | None:
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
     return int(peak[1]) * 1024 if peak else None
-
-
-def gpu_meter(device: str) -> Callable[[], int] | None:
-    """Reads the bytes in use on a whole GPU through NVML, which makes no CUDA context and so counts ours."""
-    if device == "cpu":
-        return None
-    names = ("nvcuda.dll", "nvml.dll") if sys.platform == "win32" else ("libcuda.so.1", "libnvidia-ml.so.1")
-    try:
-        cuda, nvml = map(ctypes.CDLL, names)
-    except OSError:
-        return None
-    # The two number GPUs differently, so go by the bus address.
-    number, bus, handle = ctypes.c_int(), ctypes.create_string_buffer(32), ctypes.c_void_p()
-    total_free_used = (ctypes.c_ulonglong * 3)()
-    if (
-        cuda.cuInit(0)
-        or cuda.cuDeviceGet(ctypes.byref(number), index_of(device))
-        or cuda.cuDeviceGetPCIBusId(bus, len(bus), number)
-        or nvml.nvmlInit_v2()
-        or nvml.nvmlDeviceGetHandleByPciBusId_v2(bus, ctypes.byref(handle))
-        or nvml.nvmlDeviceGetMemoryInfo(handle, total_free_used)
-    ):
-        return None
-
-    def used_bytes() -> int:
-        nvml.nvmlDeviceGetMemoryInfo(handle, total_free_used)
-        return total_free_used[2]
-
-    return used_bytes
 
 
 class PeakWatch:

@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from demfi.bench.frames import back_and_forth
-from demfi.bench.memory import PeakWatch, gpu_meter, host_peak_bytes
+from demfi.bench.memory import PeakWatch, host_peak_bytes
 from demfi.bench.trial import WINDOW_T, Effort, Timing, Trial
 from demfi.bundle.tensors import Size, run_for_window
 from demfi.loading.load import load
 from demfi.runtime.backend import BackendInfo
+from demfi.runtime.gpus import memory_meter
 from demfi.runtime.pixels import pack
 from demfi.runtime.restorer import Restorer
 
@@ -52,7 +53,7 @@ def fill_caches(trial: Trial) -> float:
 
 def measure_network(trial: Trial) -> Measured:
     frames = np.load(trial.frames, mmap_mode="r").view(np.ndarray)
-    watch = PeakWatch(gpu_meter(trial.device))
+    watch = PeakWatch(memory_meter(trial.device))
     with watch:
         net = load(**trial.model_options)
         streams = [time_stream(net, frames, factor, trial.effort, trial.warm_ups) for factor in trial.factors]

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from demfi.bench.frames import back_and_forth
-from demfi.bench.memory import PeakWatch, gpu_meter, host_peak_bytes
+from demfi.bench.memory import PeakWatch, host_peak_bytes
 from demfi.bench.trial import Trial
 from demfi.job.process import process
 from demfi.job.progress import Status
+from demfi.runtime.gpus import memory_meter
 from demfi.video.writer import write_frames
 
 
@@ -45,7 +46,7 @@ def measure_video(trial: Trial, source: Path) -> VideoRun:
             reached.setdefault(status.done, time.time())
 
     target = source.with_name("restored.mp4")
-    with PeakWatch(gpu_meter(trial.device)) as watch:
+    with PeakWatch(memory_meter(trial.device)) as watch:
         result = process(source, target, factor=factor, progress=progress, overwrite=True, **trial.model_options)
     end = time.time()
     return VideoRun(

@@ -6,9 +6,7 @@ from itertools import dropwhile
 import numpy as np
 from onnx import ModelProto
 
-from demfi.bundle.form import Graph
 from demfi.bundle.rewrite.cpu import tune_for_cpu
-from demfi.bundle.rewrite.edit import declared
 from demfi.bundle.tensors import PICTURES, Stage, run_for_window
 from demfi.calibration.footage import Patch
 from demfi.calibration.lowering import Models, copied
@@ -24,10 +22,8 @@ class StageRunner:
     def __init__(self, stage: Stage, model: ModelProto, *, precision: str = "fp32") -> None:
         model = copied(model)
         tune_for_cpu(model)
-        inputs, outputs = declared(model.graph.input), declared(model.graph.output)
-        graph = Graph(stage=stage, inputs=inputs, outputs=outputs, onnx=model.SerializeToString())
         self._stage = stage
-        self._session = Session(graph, device="cpu", precision=precision, threads=cpu_count())
+        self._session = Session(model.SerializeToString(), device="cpu", precision=precision, threads=cpu_count())
 
     def __call__(self, tensors: Tensors) -> Tensors:
         """A window's `tensors`, and the stage's outputs for that window."""

@@ -8,11 +8,15 @@ import numpy as np
 
 from demfi.bundle.settings import ModelSettings
 from demfi.errors import DemfiError
+from demfi.yuv import Coding
 
 T = TypeVar("T")
 
 Pixels = Any
-"""HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`."""
+"""HxWx3 RGB in uint8, uint16 or float32 ([0, 1]): a NumPy array, or a tensor on a backend's `tensor_device`.
+
+A backend that `takes_yuv` also takes a `Yuv`.
+"""
 
 
 class Unavailable(DemfiError):
@@ -83,6 +87,8 @@ class Window:
     """A backend gets at least one."""
     dtype: np.dtype[Any]
     """Of the results."""
+    coding: Coding | None = None
+    """With it, the frames are `Yuv`, and so are the results, in this coding."""
     keys: tuple[Hashable, Hashable] | None = None
     """Names for the two middle frames, each with its neighbours. `deblur` need not run again for an equal name."""
     tile: int = 0
@@ -129,6 +135,8 @@ class Backend(Protocol):
     """The largest width and height that it takes, if it has a limit. Larger frames are tiled by the caller."""
     tensor_device: str | None
     """PyTorch tensors on this device may be a window's frames; its results are then tensors there too."""
+    takes_yuv: bool
+    """Whether it converts a codec's planes on its device. On a CPU, FFmpeg is quicker at that."""
 
     def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
         """Yield one result for each pass of each window, in order. Windows may differ in size and type.

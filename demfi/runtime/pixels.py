@@ -30,17 +30,6 @@ def pack(frames: Sequence[np.ndarray], size: tuple[int, int] | None = None) -> n
     return packed.reshape(1, -1, padded_height, padded_width)
 
 
-def stack(frames: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
-    """As `pack`, for graphs that convert pixels themselves: (n, H, W, 3), in the frames' own type."""
-    height, width = frames[0].shape[:2]
-    stacked = np.empty((len(frames), size[1], size[0], 3), frames[0].dtype)
-    for frame, target in zip(frames, stacked, strict=True):
-        target[:height, :width] = frame
-    stacked[:, :height, width:] = stacked[:, :height, padding_sources(width, size[0])[width:]]
-    stacked[:, height:] = stacked[:, padding_sources(height, size[1])[height:]]
-    return stacked
-
-
 def unpack(planes: np.ndarray, *, width: int, height: int, dtype: np.dtype[Any]) -> np.ndarray:
     """A stage's (1, 3, H, W) output to a new HxWx3 frame: cropped, clipped, and rounded if `dtype` is an integer."""
     if not np.isfinite(planes[0, :, :height, :width]).all():

@@ -12,7 +12,7 @@ import numpy as np
 from demfi.bundle.tensors import SIZE_MULTIPLE, Size, round_up
 from demfi.runtime.backend import Pixels
 from demfi.runtime.frames import library
-from demfi.runtime.pixels import padding_sources
+from demfi.yuv import Yuv
 
 MIN_SIDE = 256
 """Of a tile that we choose."""
@@ -72,28 +72,37 @@ class Grid:
         return starts(self.height, self.tile[1], self.overlap)
 
     def cut(self, frame: Pixels) -> list[Pixels]:
-        """The frame is padded first, exactly as a backend would pad it whole."""
-        columns, rows = (padding_sources(side, round_up(side))[side:].tolist() for side in (self.width, self.height))
-        xp = library(frame)
-        if columns:
-            frame = xp.concatenate([frame, *(frame[:, x : x + 1] for x in columns)], axis=1)
-        if rows:
-            frame = xp.concatenate([frame, *(frame[y : y + 1] for y in rows)], axis=0)
-        across, down = self.tile
-        return [frame[top : top + down, left : left + across] for top in self.tops for left in self.lefts]
+        """The last tile of a row or column ends with the frame. A backend pads it as it would pad the whole."""
+        if not isinstance(frame, Yuv):
+            return self._cut(frame, (1, 1))
+        planes = map(self._cut, frame.planes, frame.coding.plane_steps)
+        return [Yuv(tile, frame.coding) for tile in zip(*planes, strict=True)]
 
     def join(self, tiles: Sequence[Pixels]) -> Pixels:
-        lefts, tops = self.lefts, self.tops
-        rows = [
-            _join(tiles[first : first + len(lefts)], lefts, self.width, axis=1)
-            for first in range(0, len(tiles), len(lefts))
+        if not isinstance(tiles[0], Yuv):
+            return self._join(tiles, (1, 1))
+        coding = tiles[0].coding
+        return Yuv(
+            list(map(self._join, zip(*(tile.planes for tile in tiles), strict=True), coding.plane_steps)), coding
+        )
+
+    def _cut(self, plane: Pixels, steps: Size) -> list[Pixels]:
+        (across, down), (x, y) = self.tile, steps
+        return [
+            plane[top // y : (top + down) // y, left // x : (left + across) // x]
+            for top in self.tops
+            for left in self.lefts
         ]
-        return _join(rows, tops, self.height, axis=0)
+
+    def _join(self, tiles: Sequence[Pixels], steps: Size) -> Pixels:
+        lefts, tops = [left // steps[0] for left in self.lefts], [top // steps[1] for top in self.tops]
+        rows = [_join(tiles[first : first + len(lefts)], lefts, axis=1) for first in range(0, len(tiles), len(lefts))]
+        return _join(rows, tops, axis=0)
 
 
-def _join(pieces: Sequence[Pixels], origins: Sequence[int], length: int, *, axis: int) -> Pixels:
+def _join(pieces: Sequence[Pixels], origins: Sequence[int], *, axis: int) -> Pixels:
     """Each pixel comes from the piece that has the most context around it, with a cross-fade where that changes."""
-    xp, side = library(pieces[0]), pieces[0].shape[axis]
+    xp, side, length = library(pieces[0]), pieces[0].shape[axis], origins[-1] + pieces[-1].shape[axis]
 
     def part(index: int, start: int, stop: int) -> Pixels:
         return pieces[index][(slice(None),) * axis + (slice(start - origins[index], stop - origins[index]),)]
@@ -109,7 +118,7 @@ def _join(pieces: Sequence[Pixels], origins: Sequence[int], length: int, *, axis
             for each in (index, index + 1)
         )
         ramp = (np.arange(stop - start, dtype=np.float32) + 0.5) / (stop - start)
-        faded = old + (new - old) * xp.asarray(ramp.reshape((-1,) + (1,) * (2 - axis)), device=old.device)
+        faded = old + (new - old) * xp.asarray(ramp.reshape((-1,) + (1,) * (old.ndim - 1 - axis)), device=old.device)
         faded = faded if pieces[0].dtype == xp.float32 else faded.round()
         parts += [part(index, done, start), xp.asarray(faded, dtype=pieces[0].dtype, device=old.device)]
         done = stop

@@ -75,7 +75,7 @@ class Colour:
         target.color_primaries, target.color_trc = self.primaries, self.transfer
 
 
-def _rgb_to_yuv(matrix: int, full: bool, bits: int) -> tuple[np.ndarray, np.ndarray]:
+def rgb_to_yuv(matrix: int, full: bool, bits: int) -> tuple[np.ndarray, np.ndarray]:
     """The matrix and offset from RGB in [0, 1] to code values."""
     red, blue = LUMA[matrix]
     luma = np.array([red, 1 - red - blue, blue])
@@ -121,7 +121,7 @@ class Converter:
             return np.ascontiguousarray(self._reformat(frame, "rgb24", dst_color_range=FULL).to_ndarray())
         planes = self._reformat(frame, yuv_format("444", bits)).planes
         yuv = np.stack([plane_array(plane, bits) for plane in planes], dtype=np.float32).reshape(3, -1)
-        matrix, offset = _rgb_to_yuv(frame.colorspace, colour.range == FULL, bits)
+        matrix, offset = rgb_to_yuv(frame.colorspace, colour.range == FULL, bits)
         white = 65535 if deep else 255
         yuv -= offset[:, None].astype(np.float32)
         values = yuv.T @ (np.linalg.inv(matrix).T * white).astype(np.float32)
@@ -143,7 +143,7 @@ class Converter:
             else:
                 frame = self._reformat(frame, pixels)
         else:
-            weights, offset = _rgb_to_yuv(matrix, colour.range == FULL, bits)
+            weights, offset = rgb_to_yuv(matrix, colour.range == FULL, bits)
             values = (weights / np.iinfo(rgb.dtype).max).astype(np.float32) @ rgb.reshape(-1, 3).astype(np.float32).T
             values += (offset[:, None] + 0.5).astype(np.float32)
             values.clip(0, 2**bits - 1, out=values)

@@ -18,7 +18,7 @@ from tests.conftest import TINY_PAPER
 class _Backend:
     """Asks its restorer for each picture."""
 
-    settings, max_size, tensor_device = TINY_PAPER, None, None
+    settings, max_size, tensor_device, takes_yuv = TINY_PAPER, None, None, False
 
     def __init__(self, owner):
         self.owner = owner

@@ -12,6 +12,7 @@ class CrossFade:
     """S0 and S1 are the middle frames, and St is their mix. As "cuda:0" it draws a window ahead, as a GPU does."""
 
     tensor_device = None
+    takes_yuv = False
 
     def __init__(self, *, device="cpu", precision="fp32", settings=TINY_PAPER, free=10**12, max_size=None):
         self.info = BackendInfo(backend="fake", device=device, precision=precision, boosts=0, model_hash="0" * 64)

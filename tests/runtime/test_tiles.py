@@ -14,7 +14,7 @@ from demfi.errors import DemfiError, OutOfMemory
 from demfi.psnr import psnr
 from demfi.runtime.ort.backend import OrtBackend
 from demfi.runtime.parity.card import card_frames
-from demfi.runtime.pixels import stack
+from demfi.runtime.pixels import pack
 from demfi.runtime.pytorch.backend import TorchBackend
 from demfi.runtime.restorer import Restorer
 from demfi.runtime.tiles import Grid
@@ -32,10 +32,8 @@ def test_cutting_and_joining_gives_the_frame_back(width, height, across, down, l
     tile = min(across, round_up(width)), min(down, round_up(height))
     grid, frame = Grid(width=width, height=height, tile=tile, overlap=192), noise(width, height, 1)[0]
     tiles = grid.cut(library.asarray(frame))
-    assert {tuple(each.shape) for each in tiles} == {(tile[1], tile[0], 3)}
-    np.testing.assert_array_equal(
-        tiles[-1], stack([frame], (round_up(width), round_up(height)))[0, -tile[1] :, -tile[0] :]
-    )
+    assert {(round_up(each.shape[1]), round_up(each.shape[0])) for each in tiles} == {tile}
+    np.testing.assert_array_equal(pack([np.asarray(tiles[-1])]), pack([frame])[..., -tile[1] :, -tile[0] :])
     np.testing.assert_array_equal(grid.join(tiles), frame)
     assert all(b - a <= tile[0] - min(192, tile[0] // 2) for a, b in itertools.pairwise(grid.lefts))
 

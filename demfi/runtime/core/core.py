@@ -15,6 +15,7 @@ from demfi.runtime.core.windows import Step, WindowPlanner
 from demfi.runtime.core.work import Work
 from demfi.runtime.runner import Runner
 from demfi.timing import Pace
+from demfi.yuv import Coding, Yuv
 
 ALPHA_PLANE = 1
 
@@ -28,6 +29,10 @@ class CoreSettings:
     """Input frames pass through, and only the new ones come from the network."""
     deblur: float = 1.0
     """The share of the blur to remove. Below 1, the pixels must be arrays."""
+    fill_backdrop: bool = True
+    """Spread the visible colours under transparent pixels. Turn it off for colours that are multiplied by alpha."""
+    coding: Coding | None = None
+    """Of the results, if the pixels are `Yuv`. That needs a backend that takes them, a `deblur` of 1 and no alpha."""
     footage: Hashable = field(default_factory=uuid.uuid4)
     """Cores with an equal name must get the same pixels for the same times. One can then reuse another's work."""
 
@@ -87,11 +92,12 @@ class FrameCore:
             Work.of, step, name=settings.footage, deblur=settings.deblur, keep_originals=settings.keep_originals
         )
         if first.alpha is None:
-            yield work([frame.pixels for frame in step.frames])
+            planes = isinstance(first.pixels, Yuv)
+            yield work([frame.pixels for frame in step.frames], coding=settings.coding if planes else None)
             return
-        if not all((frame.alpha == first.alpha).all() for frame in step.frames[1:]):
+        if any(np.any(frame.alpha != first.alpha) for frame in step.frames[1:]):
             yield work([self._grey(frame) for frame in step.frames], plane=ALPHA_PLANE)
-        yield work([self._colours(frame) for frame in step.frames])
+        yield work([self._colours(frame) if settings.fill_backdrop else frame.pixels for frame in step.frames])
 
     def _observed(self, work: Work, results: Iterator[Sharp]) -> Iterator[Sharp]:
         for index, sharp in enumerate(results):

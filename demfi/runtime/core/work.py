@@ -9,6 +9,7 @@ from demfi.runtime.backend import Pass, Pixels, Sharp, Window
 from demfi.runtime.core.softness import Softener
 from demfi.runtime.core.windows import Step, Wanted
 from demfi.runtime.frames import copy, pixel_type
+from demfi.yuv import Coding
 
 HALF = Fraction(1, 2)
 
@@ -32,6 +33,7 @@ class Work(Window):
         *,
         name: Hashable,
         plane: int = 0,
+        coding: Coding | None = None,
         deblur: float,
         keep_originals: bool,
     ) -> "Work":
@@ -45,9 +47,10 @@ class Work(Window):
         return cls(
             frames=frames,
             passes=[Pass(float(time), ends and time == HALF, soft) for time in times],
-            dtype=pixel_type(frames[0]),
+            dtype=coding.dtype if coding else pixel_type(frames[0]),
             keys=((name, starts[:3]), (name, starts[1:])),
             plane=plane,
+            coding=coding,
             step=step,
             times=times,
             deblur=deblur,

@@ -11,16 +11,22 @@ import numpy as np
 from demfi.bundle.tensors import Size
 from demfi.runtime.cuda.driver import Driver
 from demfi.runtime.cuda.nvrtc import compile_source
+from demfi.yuv import Coding, Yuv
 
-KERNELS = ("splat", "resolve", "pack", "unpack", "copy_words")
+KERNELS = ("splat", "resolve", "pack", "unpack", "pack_yuv", "unpack_yuv", "copy_words")
 THREADS = 256
 
 
 class FrameLayout(NamedTuple):
-    """A contiguous HxWx3 frame."""
+    """A frame in one block of memory: HxWx3, or with a `coding` its three planes in a row."""
 
     size: Size
     dtype: np.dtype[Any]
+    coding: Coding | None = None
+
+    @classmethod
+    def of(cls, frame: np.ndarray | Yuv) -> "FrameLayout":
+        return cls((frame.shape[1], frame.shape[0]), frame.dtype, frame.coding if isinstance(frame, Yuv) else None)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -28,12 +34,32 @@ class FrameLayout(NamedTuple):
 
     @property
     def size_bytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return sum(map(math.prod, self._shapes)) * self.dtype.itemsize
+
+    @property
+    def _shapes(self) -> Sequence[tuple[int, ...]]:
+        return self.coding.shapes(*self.size) if self.coding else [self.shape]
+
+    def _views(self, block: np.ndarray) -> list[np.ndarray]:
+        parts = np.split(
+            block.view(self.dtype), np.cumsum([math.prod(shape) for shape in self._shapes[:-1]], dtype=int)
+        )
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+
+    def write(self, frame: np.ndarray | Yuv, block: np.ndarray) -> None:
+        """Copy `frame` into `size_bytes` bytes."""
+        for view, plane in zip(self._views(block), frame.planes if isinstance(frame, Yuv) else [frame], strict=True):
+            np.copyto(view, plane)
+
+    def read(self, block: np.ndarray) -> np.ndarray | Yuv:
+        """A copy of the frame in these bytes."""
+        views = self._views(block.copy())
+        return Yuv(views, self.coding) if self.coding else views[0]
 
 
 def kernel_source() -> str:
     folder = resources.files("demfi.runtime.cuda")
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in ("reversal.cu", "pixels.cu"))
+    return "\n".join((folder / name).read_text(encoding="utf-8") for name in ("reversal.cu", "pixels.cu", "yuv.cu"))
 
 
 def reversal_scratch_bytes(size: Size) -> int:
@@ -62,7 +88,10 @@ class Kernels:
 
     def pack(self, *, frame: int, planes: int, layout: FrameLayout, padded: Size, stream: int) -> None:
         """A frame to three padded FP32 planes in [0, 1]."""
-        self._launch("pack", math.prod(padded), [frame, planes], _sizes(layout, padded), stream)
+        name, values = "pack", _sizes(layout, padded)
+        if coding := layout.coding:
+            name, values = "pack_yuv", [*values, *map(np.int32, coding.steps), *map(np.float32, coding.to_rgb)]
+        self._launch(name, math.prod(padded), [frame, planes], values, stream)
 
     def unpack(
         self, *, planes: int, frame: int, not_finite: int, layout: FrameLayout, padded: Size, stream: int
@@ -71,7 +100,11 @@ class Kernels:
 
         A NaN or an infinity in it sets the 32-bit word at `not_finite`.
         """
-        self._launch("unpack", math.prod(layout.size), [planes, frame, not_finite], _sizes(layout, padded), stream)
+        name, values = "unpack", _sizes(layout, padded)
+        if coding := layout.coding:
+            numbers = map(np.float32, (*coding.from_rgb, 2**coding.bits - 1))
+            name, values = "unpack_yuv", [*values, *map(np.int32, coding.steps), *numbers]
+        self._launch(name, math.prod(layout.size), [planes, frame, not_finite], values, stream)
 
     def copy(self, *, source: int, target: int, size_bytes: int, stream: int) -> None:
         """Whole 32-bit words."""

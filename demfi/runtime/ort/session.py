@@ -1,19 +1,18 @@
 """One graph in ONNX Runtime, with its tensors bound so that they stay on the device between stages."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from demfi.bundle.form import Graph
 from demfi.errors import OutOfMemory
 from demfi.runtime import gpus
 from demfi.runtime.backend import Unavailable
+from demfi.runtime.cuda.driver import SPILLS
 from demfi.runtime.ort import arena
-from demfi.runtime.ort.checksum import CHECKSUM, with_checksum
-from demfi.runtime.ort.library import CPU, CUDA, load_library
+from demfi.runtime.ort.library import CPU, CUDA, load_library, prints_to_stderr
 from demfi.runtime.ort.widen import widen
 
 Value = Any
@@ -41,19 +40,14 @@ def memory_errors() -> Iterator[None]:
 
 
 class Session:
-    def __init__(self, graph: Graph, *, device: str, precision: str, threads: int, reference: bool = False) -> None:
+    def __init__(
+        self, graph: bytes, *, device: str, precision: str = "fp32", threads: int, reference: bool = False
+    ) -> None:
         """A `reference` runs the graph's nodes as they stand, and rounds nothing to FP16."""
         self._ort = ort = load_library()
         self._place = ("cpu", 0) if device == "cpu" else ("cuda", gpus.index_of(device))
         widened = device == "cpu" and precision != "fp32"
-        self.inputs = {
-            spec.name: "float32" if widened and spec.dtype == "float16" else spec.dtype for spec in graph.inputs
-        }
-        model = widen(graph.onnx, rounding=not reference) if widened else graph.onnx
-        self.outputs = [spec.name for spec in graph.outputs]
-        if graph.outputs[0].dtype == "uint8":
-            model = with_checksum(model)
-            self.outputs.append(CHECKSUM)
+        model = widen(graph, rounding=not reference) if widened else graph
 
         options = ort.SessionOptions()
         options.log_severity_level = 4  # Errors arrive as exceptions.
@@ -68,10 +62,13 @@ class Session:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         providers: list[Any] = [CPU]
         if device != "cpu":
-            providers.insert(0, (CUDA, {"device_id": self._place[1], **_CUDA_OPTIONS}))
-        with memory_errors():
+            limit = {"gpu_mem_limit": gpus.free_memory(device)} if SPILLS else {}
+            providers.insert(0, (CUDA, {"device_id": self._place[1], **_CUDA_OPTIONS, **limit}))
+        with memory_errors(), prints_to_stderr():
             self._session = ort.InferenceSession(model, options, providers=providers)
         self._session.disable_fallback()
+        self.inputs = {value.name: value.type for value in self._session.get_inputs()}
+        self.outputs = [value.name for value in self._session.get_outputs()]
         if device != "cpu" and CUDA not in self._session.get_providers():
             raise Unavailable(
                 f"ONNX Runtime could not start CUDA on {device}, and would run on the CPU; "
@@ -79,10 +76,11 @@ class Session:
             )
 
     def upload(self, name: str, array: np.ndarray) -> Value:
-        return self._ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array, self.inputs[name]), *self._place)
+        dtype = np.float16 if self.inputs[name] == "tensor(float16)" else np.float32
+        return self._ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array, dtype), *self._place)
 
-    def run(self, values: Mapping[str, Value | np.ndarray], *, to_host: Collection[str] = ()) -> dict[str, Value]:
-        """Takes from `values` what the graph needs. Outputs stay on the device, but for those in `to_host`."""
+    def run(self, values: Mapping[str, Value | np.ndarray], *, to_host: bool = False) -> dict[str, Value]:
+        """Takes from `values` what the graph needs. Outputs stay on the device, unless `to_host`."""
         binding = self._session.io_binding()
         with memory_errors():
             for name in self.inputs:
@@ -91,7 +89,7 @@ class Session:
                 else:
                     binding.bind_ortvalue_input(name, values[name])
             for name in self.outputs:
-                binding.bind_output(name, *(("cpu", 0) if name in to_host else self._place))
+                binding.bind_output(name, *(("cpu", 0) if to_host else self._place))
             binding.synchronize_inputs()
             self._session.run_with_iobinding(binding)
             binding.synchronize_outputs()

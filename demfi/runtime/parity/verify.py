@@ -15,6 +15,7 @@ from demfi.runtime.memory import MemoryPlan
 from demfi.runtime.parity.limits import LIMITS
 from demfi.runtime.parity.measures import errors_beyond_rounding
 from demfi.runtime.runner import Runner
+from demfi.yuv import Yuv
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class Verifier:
         same = Window(frames=frames, passes=[window.passes[index]], dtype=np.dtype("float32"))
         (expected,) = Runner(self._reference, plan).run_one(same)
         level = min(
-            decibels(mean_square(errors_beyond_rounding(_on_host(actual), wanted)))
+            decibels(_error(actual, wanted))
             for actual, wanted in zip(sharp.pictures, expected.pictures, strict=True)
             if actual is not None and wanted is not None
         )
@@ -82,5 +83,16 @@ class Verifier:
         self._reference.close()
 
 
+def _error(actual: Pixels, wanted: np.ndarray) -> float:
+    """The mean square error, less what rounding explains."""
+    if not isinstance(actual, Yuv):
+        return mean_square(errors_beyond_rounding(_on_host(actual), wanted))
+    planes = zip(actual.planes, Yuv.of_rgb(wanted, actual.coding).planes, strict=True)
+    gaps = np.concatenate([np.abs(np.subtract(*pair, dtype=np.float32)).ravel() for pair in planes])
+    return mean_square(np.maximum(gaps - 1, 0) / (2**actual.coding.bits - 1))  # Both sides are rounded.
+
+
 def _on_host(frame: Pixels) -> np.ndarray:
+    if isinstance(frame, Yuv):
+        return frame.rgb()
     return frame.numpy(force=True) if is_tensor(frame) else frame

@@ -19,12 +19,15 @@ from demfi.model.network import DeMFI
 from demfi.model.weights import weights_hash
 from demfi.runtime import host
 from demfi.runtime.backend import BackendInfo, LastDeblurred, NotFinite, Pass, Pixels, Sharp, StageRun, Window
+from demfi.runtime.cuda.driver import SPILLS
 from demfi.runtime.pixels import enlarge_flows
+from demfi.runtime.pytorch.conversion import DeviceArithmetic, signed
 from demfi.runtime.pytorch.library import probe
 from demfi.runtime.pytorch.numerics import computing
 from demfi.runtime.pytorch.stages import Stages, pad_frames, to_pixels
 from demfi.runtime.pytorch.steps import CudaRecorder, Steps, Tensors
 from demfi.runtime.pytorch.transfers import CudaTransfers, HostTransfers, as_tensor
+from demfi.yuv import Yuv
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +51,15 @@ class TorchBackend:
             raise DemfiError(f"PyTorch runs fp32 or fp16, not {precision}; use a bundle from `demfi calibrate`")
         probe(device)
         self._device = torch.device(device)
+        if SPILLS and device != "cpu":  # Fail as a full GPU does elsewhere, so that smaller tiles are tried.
+            free, total = torch.cuda.mem_get_info(self._device)
+            share = (free + torch.cuda.memory_reserved(self._device)) / total
+            torch.cuda.set_per_process_memory_fraction(min(share, 1.0), self._device)
         self._threads = threads or min(host.cpu_count(), torch.get_num_threads())
         self.settings = net.settings
         self.tensor_device: str | None = device
+        self.takes_yuv = device != "cpu"
+        self._colour = DeviceArithmetic(self._device)
         self.info = BackendInfo(
             backend="torch",
             device=device,
@@ -81,7 +90,7 @@ class TorchBackend:
                     known = {id(frame): tensor for frame, tensor in uploads}
                     for frame in window.frames:
                         if id(frame) not in known:
-                            known[id(frame)] = self._transfers.upload(frame)
+                            known[id(frame)] = self._upload(frame)
                     uploads = [(frame, known[id(frame)]) for frame in window.frames]
                     self._encode(window, [tensor for _, tensor in uploads])
                 for count, one in enumerate(window.passes, start=1):
@@ -129,6 +138,11 @@ class TorchBackend:
         self._deblurred.clear()
         self._shape, self._features = shape, []
 
+    def _upload(self, frame: Pixels) -> Tensor:
+        if not isinstance(frame, Yuv):
+            return self._transfers.upload(frame)
+        return self._colour.frame_of([self._transfers.upload(signed(plane)) for plane in frame.planes], frame.coding)
+
     def _encode(self, window: Window, frames: list[Tensor]) -> None:
         stacked, steps, stages = pad_frames(frames), self._steps, self._stages
         if self._shape != (stacked.shape, stacked.dtype):
@@ -156,7 +170,8 @@ class TorchBackend:
         """Queue a pass. The returned call waits for its result."""
         height, width = window.frames[0].shape[:2]
         steps, names = self._steps, PICTURES if one.ends else ("st",)
-        dtype = getattr(torch, window.dtype.name)
+        coding = window.coding
+        dtype = torch.float32 if coding else getattr(torch, window.dtype.name)
         steps.put({"t": torch.full((1, 1, 1, 1), one.t, dtype=torch.float32, device=self._device)})
 
         def pictures(given: Tensors) -> Tensors:
@@ -167,6 +182,8 @@ class TorchBackend:
 
         steps.run(("pictures", names, dtype), pictures, [*self._features, "t"])
         results = [steps.tensors[f"{name} {dtype}"][:height, :width].contiguous() for name in names]
+        if coding:
+            results = [plane for result in results for plane in self._colour.planes_of(result, coding)]
         on_device = isinstance(window.frames[0], Tensor)
         kept: list[Pixels] = [result.clone() for result in results] if on_device else []
         flows = [steps.tensors["flows_t"]] if one.flows else []
@@ -178,7 +195,10 @@ class TorchBackend:
                 raise NotFinite
             padded = padded_size((width, height))
             moves = enlarge_flows(arrived.pop().numpy(), width=width, height=height, padded=padded) if flows else None
-            frames = dict(zip(names, kept or [tensor.numpy() for tensor in arrived], strict=True))
+            made = kept or [tensor.numpy().view(window.dtype) for tensor in arrived]
+            if coding:
+                made = [Yuv(made[first : first + 3], coding) for first in range(0, len(made), 3)]
+            frames = dict(zip(names, made, strict=True))
             return Sharp(frames.get("s0"), frames["st"], frames.get("s1"), moves)
 
         return finish

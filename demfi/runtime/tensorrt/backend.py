@@ -42,6 +42,7 @@ class TensorRTBackend:
     """Holds the engines and buffers of one frame size at a time, from the first window of that size."""
 
     tensor_device: str | None = None
+    takes_yuv = True
 
     def __init__(
         self,
@@ -93,8 +94,8 @@ class TensorRTBackend:
         try:
             for window in windows:
                 height, width = window.frames[0].shape[:2]
-                source = FrameLayout((width, height), window.frames[0].dtype)
-                result = FrameLayout((width, height), np.dtype(window.dtype))
+                source = FrameLayout.of(window.frames[0])
+                result = FrameLayout((width, height), np.dtype(window.dtype), window.coding)
                 size = self._padded(width, height)
                 if not self._holds(size, source, result):
                     yield from collect(leave=0)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demfi.runtime.backend import NotFinite, Sharp
+from demfi.runtime.backend import NotFinite, Pixels, Sharp
 from demfi.runtime.cuda.driver import Driver, Event
 from demfi.runtime.cuda.kernels import FrameLayout, Kernels
 from demfi.runtime.pixels import enlarge_flows
@@ -32,7 +32,7 @@ class Slot:
     """The transfer has finished."""
     computed: Event
     """The compute stream has finished reading or writing `device`."""
-    frame: np.ndarray | None = None
+    frame: Pixels = None
     """The caller's frame that an input slot holds."""
 
 
@@ -56,7 +56,7 @@ class Uploader:
         self._slots = make_slots(INPUT_SLOTS, frame_bytes, driver, owner)  # The least recently used first.
         self.size_bytes = INPUT_SLOTS * frame_bytes
 
-    def send(self, frames: Sequence[np.ndarray], layout: FrameLayout, chain: StageChain) -> None:
+    def send(self, frames: Sequence[Pixels], layout: FrameLayout, chain: StageChain) -> None:
         """Queue everything that puts a window's frames into the chain's `frames`."""
         stride = chain.specs["frames"].bytes_at(*chain.size) // len(frames)
         for index, frame in enumerate(frames):
@@ -68,11 +68,11 @@ class Uploader:
             self._kernels.pack(frame=slot.device, planes=planes, layout=layout, padded=chain.size, stream=chain.stream)
             self._driver.record(slot.computed, chain.stream)
 
-    def _upload(self, frame: np.ndarray, layout: FrameLayout) -> Slot:
+    def _upload(self, frame: Pixels, layout: FrameLayout) -> Slot:
         slot = self._slots[0]
         self._driver.finish_event(slot.computed)  # Its last reader came after its last upload, so both are over.
         host = slot.host[: layout.size_bytes]
-        np.copyto(host.view(layout.dtype).reshape(layout.shape), frame)
+        layout.write(frame, host)
         self._driver.upload(slot.device, host, self._stream)
         self._driver.record(slot.copied, self._stream)
         slot.frame = frame
@@ -124,8 +124,6 @@ class Downloader:
         self._driver.finish_event(slot.copied)
         if slot.host[0]:
             raise NotFinite
-        results = (
-            slot.host[HEADER_BYTES:][: len(names) * layout.size_bytes].view(layout.dtype).reshape(-1, *layout.shape)
-        )
-        frames = {name: result.copy() for name, result in zip(names, results, strict=True)}
+        blocks = slot.host[HEADER_BYTES:][: len(names) * layout.size_bytes].reshape(len(names), -1)
+        frames = dict(zip(names, map(layout.read, blocks), strict=True))
         return Sharp(frames.get("s0"), frames["st"], frames.get("s1"), flows)

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from demfi.bundle.manifest import Bundle
 from demfi.errors import OutOfMemory
 from demfi.export.bundle import export_bundle
+from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.runtime import gpus, host
 from demfi.runtime.backend import NotFinite, Unavailable
 from demfi.runtime.ort.backend import OrtBackend
@@ -74,7 +76,7 @@ def overflowing(tmp_path_factory):
 def test_fp16_overflow_is_an_error_not_a_black_frame(overflowing, converts_pixels, device):
     backends = [OrtBackend(overflowing, device=device, precision=precision) for precision in ("fp32", "fp16")]
     for backend in backends:
-        backend.converts_pixels = converts_pixels
+        backend.takes_yuv = converts_pixels
     assert len(list(Restorer(backends[0]).stream(FRAMES))) == 8
     with pytest.raises(NotFinite):
         list(Restorer(backends[1]).stream(FRAMES))
@@ -85,7 +87,7 @@ def test_graphs_that_convert_pixels_give_the_same_frames(settings, device):
     results = []
     for converts_pixels in (False, True):
         backend = OrtBackend(tiny(settings)[1], device=device)
-        backend.converts_pixels = converts_pixels
+        backend.takes_yuv = converts_pixels
         results.append(np.stack(list(Restorer(backend).stream(FRAMES, 3))))
     assert results[1].dtype == np.uint8
     assert np.mean(results[0] == results[1]) > 0.999
@@ -102,6 +104,25 @@ def test_cuda_never_becomes_the_cpu(monkeypatch):
     monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA, CPU])
     with pytest.raises(Unavailable, match="would run on the CPU"):
         OrtBackend(bundle, device="cuda:0")
+
+
+def test_its_complaints_stay_out_of_standard_output(monkeypatch, capsys):
+    create = ort.InferenceSession._create_inference_session
+
+    def without_cuda(session, providers, *arguments):
+        if len(providers) > 1:
+            session._fallback_providers = [CPU]
+            raise RuntimeError("CUDA failure 35")
+        return create(session, providers, *arguments)
+
+    monkeypatch.setattr(gpus, "names", lambda: ["Card"])
+    monkeypatch.setattr(ort, "get_available_providers", lambda: [CUDA, CPU])
+    monkeypatch.setattr(ort, "preload_dlls", lambda: print("Failed to load cuDNN"))
+    monkeypatch.setattr(ort.InferenceSession, "_create_inference_session", without_cuda)
+    with pytest.raises(Unavailable, match="would run on the CPU"):
+        OrtBackend(Bundle.open(BUILTIN_BUNDLE), device="cuda:0")
+    out, err = capsys.readouterr()
+    assert (out, "CUDA failure 35" in err, "cuDNN" in err) == ("", True, True)
 
 
 def test_a_failed_allocation_is_out_of_memory():

@@ -207,6 +207,8 @@ def stand_in(driver, *, rtx):
             return real.Dims(self._shapes[name])
 
         def update_device_memory_size_for_shapes(self):
+            if fails("size"):
+                return 0
             return 7 * sum(int(np.prod(self._shapes[name])) for name in self._ranges) + 1
 
         def set_device_memory(self, memory, size):

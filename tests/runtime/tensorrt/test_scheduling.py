@@ -71,7 +71,7 @@ def test_memory_may_run_out_at_any_allocation(fake):
             assert_same(backend.run(given), reference.run(given))
 
 
-@pytest.mark.parametrize("action", ["build", "load", "execute"])
+@pytest.mark.parametrize("action", ["build", "load", "size", "execute"])
 def test_a_refusal_is_one_line_with_tensorrts_reason(fake, action):
     fake.state.fail = {action}
     with both(TINY_PAPER)[0] as backend:
