@@ -1,33 +1,56 @@
-PYTHON ?= python3
+# The newest Python on this machine, since that is what users get. `make PYTHON=python3.11 ...` makes .venv with another.
+PYTHON ?= $(shell python3 tests/tools/pythons.py)
 BIN := .venv/bin
+TOOLS := .venv/tools
+CONDA_FORGE := $(BIN)/python tests/tools/conda_forge.py
 
-.PHONY: demo test gpu-report builtin
+# The tests start hundreds of processes, and each would compile what it imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test types suite gpu-report builtin wine
 
 demo: .venv/.demo
 	$(BIN)/demfi demo
 
 test: .venv/.dev
-	@command -v ffprobe >/dev/null || { echo "The tests check outputs with ffprobe: install ffmpeg."; exit 1; }
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy demfi
 	$(BIN)/lint-imports
+	$(MAKE) --no-print-directory --jobs 2 types suite
+
+types: .venv/.dev
+	$(BIN)/mypy demfi
+
+suite: .venv/.dev .venv/.tools
 	OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 3 --dist loadfile --no-loadscope-reorder
 
-gpu-report: .venv/.dev
+gpu-report: .venv/.dev .venv/.tools
 	$(BIN)/demfi bench --report gpu-report.md --overwrite
 
 # After demfi/builtin/lite.safetensors or the lite network changes.
 builtin: .venv/.dev
 	$(BIN)/python -m demfi.export.builtin
 
+# The wheel in a Windows Python. It needs Wine, and is no part of `make test`.
+wine: .venv/.dev .venv/.tools
+	$(BIN)/pytest -q tests/windows/under_wine.py
+
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	"$(PYTHON)" -m venv .venv
 
 .venv/.demo: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[cpu]"
 	touch $@
 
+# uv installs PyTorch's gigabytes several times as fast as pip.
 .venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
+	touch $@
+
+# The tests make and judge videos with one release of ffmpeg, and compile the CUDA kernels for the CPU.
+.venv/.tools: | .venv/.dev
+	$(CONDA_FORGE) $(TOOLS)/ffmpeg "ffmpeg 5.1.* gpl*"
+	ln -sf ../tools/ffmpeg/bin/ffmpeg ../tools/ffmpeg/bin/ffprobe $(BIN)/
+	command -v c++ >/dev/null || { $(CONDA_FORGE) $(TOOLS)/cxx cxx-compiler && ln -sf ../tools/cxx/bin/c++ $(BIN)/; }
 	touch $@

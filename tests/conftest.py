@@ -15,6 +15,9 @@ TINY_LITE = ModelSettings(
 )
 ROOT = Path(__file__).parents[1]
 
+# `make test` puts ffmpeg, and a C++ compiler if there is none, beside this environment's own commands.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
 
 def has_gpu():
     try:

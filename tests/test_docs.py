@@ -1,10 +1,7 @@
 """Every ```sh block of the manual runs, page by page in a scratch folder, and every link leads somewhere."""
 
-import os
 import re
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -25,7 +22,6 @@ def test_commands_run(page, tmp_path):
     result = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", f"{clip}\n{commands(page)}"],
         cwd=tmp_path,
-        env=os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

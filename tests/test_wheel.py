@@ -1,29 +1,51 @@
-"""The wheel, installed outside the checkout in an environment of its own."""
+"""The wheel, installed outside the checkout: on each Python with the newest libraries, and once with the oldest."""
 
 import shutil
-import subprocess
-import sys
+import tomllib
 
 import pytest
 
-from demfi.video.reader import read_frames
 from tests.conftest import ROOT
+from tests.tools import pythons
+from tests.tools.wheel import UV, build_wheel, conda_forge, run
+from tests.video.clips import H264, decode, encode, pan, streams
 
-
-def run(*command, **options):
-    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert result.returncode == 0, result.stderr
-    return result
+STORED = ROOT / "tests/stored/v1"
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    source = tmp_path_factory.mktemp("source")
-    shutil.copytree(ROOT / "demfi", source / "demfi", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", source)
-    return next((source / "dist").glob("*.whl"))
+    return build_wheel(tmp_path_factory.mktemp("source"))
+
+
+@pytest.fixture(scope="module")
+def interpreters():
+    return pythons.installed()
+
+
+def lower_bounds():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["cpu"]]
+    assert all(">=" in requirement for requirement in declared)
+    return [requirement.replace(">=", "==", 1) for requirement in declared]
+
+
+def install(folder, interpreters, minor, *requirements):
+    """Returns the `demfi` command. A Python that this machine lacks comes from conda-forge."""
+    python = interpreters.get((3, minor)) or conda_forge(f"python3.{minor}", f"python 3.{minor}.*") / "bin/python"
+    run(*UV, "venv", "--python", python, folder / "env", cwd=folder)
+    run(*UV, "pip", "install", "--python", folder / "env", *requirements, cwd=folder)
+    assert not list((folder / "env").glob("lib/*/site-packages/torch"))
+    return folder / "env/bin/demfi"
+
+
+def run_the_main_job(demfi, folder):
+    frames = pan(0, 6)
+    encode(folder / "in.mp4", frames, f"{H264} -shortest", inputs="-f lavfi -i sine")
+    run(demfi, "run", "in.mp4", "out.mp4", "--factor", 8, cwd=folder)
+    made = decode(folder / "out.mp4")
+    assert (len(made), len(streams(folder / "out.mp4", "audio"))) == (48, 1)
+    assert abs(made[::8].astype(int) - decode(folder / "in.mp4")).mean() < 8
 
 
 def test_it_is_small_and_holds_every_file_of_the_package(wheel, tmp_path):
@@ -33,16 +55,23 @@ def test_it_is_small_and_holds_every_file_of_the_package(wheel, tmp_path):
     assert [path for path in files if not (tmp_path / path.relative_to(ROOT)).exists()] == []
 
 
-def test_the_cpu_extra_alone_runs_the_main_job(wheel, tmp_path):
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python, demfi = tmp_path / "env/bin/python", tmp_path / "env/bin/demfi"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-compile", f"{wheel}[cpu]")
-    assert not list((tmp_path / "env").glob("lib/*/site-packages/torch"))
-    run("ffmpeg", "-f", "lavfi", "-i", "testsrc2=96x64:r=6:d=1", "-pix_fmt", "yuv420p", "in.mp4", cwd=tmp_path)
-
-    run(demfi, "run", "in.mp4", "out.mp4", "--factor", "8", cwd=tmp_path)
-    assert len(list(read_frames(tmp_path / "out.mp4"))) == 48
+@pytest.mark.parametrize("minor", [11, 12, 13], ids="3.{}".format)
+def test_the_cpu_extra_alone_runs_the_main_job(wheel, interpreters, tmp_path, minor):
+    demfi = install(tmp_path, interpreters, minor, f"{wheel}[cpu]")
+    run_the_main_job(demfi, tmp_path)
     assert "calibrate" in run(demfi, "--help", cwd=tmp_path).stdout
-    other_form = subprocess.run([demfi, "run", "in.mp4", "b.mp4", "--boosts", "1"], cwd=tmp_path, capture_output=True)
-    assert other_form.returncode == 2
-    assert b"export" in other_form.stderr
+    weights = STORED / "run/weights.safetensors"
+    assert "`export` extra" in run(demfi, "run", "in.mp4", "b.mp4", "--model", weights, status=2, cwd=tmp_path).stderr
+
+
+def test_every_lower_bound_works(wheel, interpreters, tmp_path):
+    demfi = install(tmp_path, interpreters, 11, f"{wheel}[cpu]", *lower_bounds())
+    run_the_main_job(demfi, tmp_path)
+    assert "calibrate" in run(demfi, "--help", cwd=tmp_path).stdout
+    assert "Would use: onnxruntime" in run(demfi, "doctor", cwd=tmp_path).stdout
+    # FP8 takes the newest operators of any graph that demfi writes.
+    encode(tmp_path / "long.mkv", pan(0, 16))
+    reuse = ("--model", STORED / "bundle", "--table", STORED / "int8", "--samples", 3)
+    run(demfi, "calibrate", "long.mkv", *reuse, "--precision", "fp8", "--out", "fp8", cwd=tmp_path)
+    assert "fp8" in run(demfi, "run", "in.mp4", "frames/", "--model", "fp8", cwd=tmp_path).stderr
+    assert len(list(tmp_path.glob("frames/*.png"))) == 12
