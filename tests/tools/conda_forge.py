@@ -18,7 +18,7 @@ async def install(folder, specs, platform):
 
 
 def windows():
-    return rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), "0")
+    return rattler.GenericVirtualPackage(rattler.PackageName("__win"), rattler.Version("10"), rattler.BuildString("0"))
 
 
 if __name__ == "__main__":
