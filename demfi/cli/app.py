@@ -75,7 +75,8 @@ def build_app() -> typer.Typer:
     )
     app.callback()(_common_options)
     for name in [sys.argv[1]] if sys.argv[1:2] and sys.argv[1] in COMMANDS else COMMANDS:
-        app.command(name)(importlib.import_module(f"demfi.cli.{name}").command)
+        module = importlib.import_module(f"demfi.cli.{name}")
+        app.command(name, cls=getattr(module, "Command", None))(module.command)
     return app
 
 

@@ -14,7 +14,7 @@ import demfi
 from demfi.bundle.manifest import Bundle
 from demfi.calibration.table import Table
 from demfi.model.weights import load_weights
-from demfi.runtime.parity.measures import psnr
+from demfi.psnr import psnr
 
 STORED = Path(__file__).parent / "v1"
 WEIGHTS = STORED / "run/weights.safetensors"
