@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from demfi import records
 from demfi.bundle.form import Form, Graph, Precision, Sampling, check_precision
+from demfi.bundle.gpu_files import EngineEntry, LaunchContract
+from demfi.bundle.migrate import from_version_1
 from demfi.bundle.settings import ModelSettings
 from demfi.bundle.tensors import SIZE_MULTIPLE, STAGES, Size, Stage, TensorSpec, padded_size
 from demfi.errors import DemfiError
@@ -22,7 +24,6 @@ if TYPE_CHECKING:
 
 FORMAT = "demfi-bundle"
 FORMAT_VERSION = 2
-"""Version 1 is version 2 without the `deblur` stage."""
 MANIFEST = "manifest.json"
 
 PIXELS = {
@@ -32,6 +33,9 @@ PIXELS = {
     "padding": f"reflect on the right and bottom to a multiple of {SIZE_MULTIPLE}",
 }
 """Written for other programs that read the graphs. It is the same in every bundle of this format."""
+
+Reversal = Literal["scatter", "warp"]
+"""How `align` finds the flows from time t: as the network was trained, or by backward warping alone."""
 
 _PLAIN_NAME = re.compile(r"\w[\w.-]*", re.ASCII)
 
@@ -52,6 +56,7 @@ class Bundle:
     boosts: int
     precision: Precision
     sampling: Sampling
+    reversal: Reversal = "scatter"
     size: Size | None
     """The padded size that the graphs take; None for any."""
     weights_sha256: str
@@ -59,8 +64,10 @@ class Bundle:
     stages: Mapping[Stage, StageSpec]
     files: Mapping[str, str]
     """The SHA-256 of every file, by name."""
-    engines: Mapping[str, str] = field(default_factory=dict)
-    """Engine files, by the key that their builder gave them."""
+    engines: Mapping[str, EngineEntry] = field(default_factory=dict)
+    """By file name."""
+    kernels: LaunchContract | None = None
+    """What stands in for an `align` engine."""
     tools: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -69,7 +76,7 @@ class Bundle:
                 raise ValueError(f"{name!r} is not a plain file name")
         if tuple(self.stages) != self.settings.description.stages:
             raise ValueError(f"stages has {', '.join(self.stages)}, not {', '.join(self.settings.description.stages)}")
-        for name in [*(stage.file for stage in self.stages.values()), *self.engines.values()]:
+        for name in self.network_files:
             if name not in self.files:
                 raise ValueError(f"{name!r} has no hash")
         if self.boosts < 0:
@@ -87,11 +94,12 @@ class Bundle:
             values = records.read_json((folder / MANIFEST).read_bytes(), what=MANIFEST)
         if values.pop("format", None) != FORMAT:
             raise _damaged(folder, f"{MANIFEST} does not have the format {FORMAT!r}")
-        records.check_version(values.pop("version", None), FORMAT_VERSION, what=f"the bundle {folder}")
+        version = records.check_version(values.pop("version", None), FORMAT_VERSION, what=f"the bundle {folder}")
         values.pop("pixels", None)
         if isinstance(stages := values.get("stages"), dict):  # A JSON tool may have sorted them.
             values["stages"] = {stage: stages[stage] for stage in STAGES if stage in stages} | stages
         with _as_damage(folder):
+            values = from_version_1(values) if version == 1 else values
             return records.parse(cls, values | {"folder": folder}, what=MANIFEST)
 
     def save(self) -> None:
@@ -103,14 +111,19 @@ class Bundle:
     def __str__(self) -> str:
         size = f"{self.size[0]}x{self.size[1]}" if self.size else "any size"
         boosts = f"{self.boosts} boost{'' if self.boosts == 1 else 's'}"
-        return (
-            f"{self.folder}: {self.settings.architecture}, {self.precision}, {boosts}, {size}, {self.sampling} sampling"
-        )
+        form = f"{self.sampling} sampling{', reversal by warping' if self.reversal == 'warp' else ''}"
+        return f"{self.folder}: {self.settings.architecture}, {self.precision}, {boosts}, {size}, {form}"
 
     @property
     def sha256(self) -> str:
         """Identifies the stored graphs, wherever the folder is and whatever engines it holds."""
         return hashlib.sha256("".join(self.files[stage.file] for stage in self.stages.values()).encode()).hexdigest()
+
+    @property
+    def network_files(self) -> list[str]:
+        """The stages' graphs, and the engines and kernels that run them."""
+        kernels = [self.kernels.file] if self.kernels else []
+        return [*(stage.file for stage in self.stages.values()), *self.engines, *kernels]
 
     @property
     def precisions(self) -> tuple[Precision, ...]:
@@ -165,7 +178,7 @@ class Bundle:
 
     def engine(self, key: str) -> bytes | None:
         """The engine that was added under `key`, if any."""
-        return self.read(self.engines[key]) if key in self.engines else None
+        return next((self.read(name) for name, entry in self.engines.items() if entry.key == key), None)
 
     def with_file(self, name: str, data: bytes) -> "Bundle":
         """Write one more file into the folder and the manifest."""
@@ -175,10 +188,14 @@ class Bundle:
         bundle.save()
         return bundle
 
-    def with_engine(self, name: str, key: str, plan: bytes) -> "Bundle":
-        """Write `plan` as the file `name`, such as "encode.engine". `key` covers everything that changes an engine."""
-        others = {other: file for other, file in self.engines.items() if file != name}
-        bundle = dataclasses.replace(self.with_file(name, plan), engines={**others, key: name})
+    def with_engine(self, name: str, entry: EngineEntry, plan: bytes) -> "Bundle":
+        """Write `plan` as the file `name`, such as "encode.engine"."""
+        bundle = dataclasses.replace(self.with_file(name, plan), engines={**self.engines, name: entry})
+        bundle.save()
+        return bundle
+
+    def with_kernels(self, contract: LaunchContract, source: bytes) -> "Bundle":
+        bundle = dataclasses.replace(self.with_file(contract.file, source), kernels=contract)
         bundle.save()
         return bundle
 

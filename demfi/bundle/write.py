@@ -1,6 +1,7 @@
 """Writes graphs into a folder as a bundle."""
 
 import contextlib
+import dataclasses
 import hashlib
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
@@ -11,6 +12,7 @@ from onnx import ModelProto
 from demfi.bundle.form import Precision, Sampling
 from demfi.bundle.manifest import MANIFEST, Bundle, StageSpec
 from demfi.bundle.rewrite.edit import declared
+from demfi.bundle.rewrite.reversal import scatters
 from demfi.bundle.settings import ModelSettings
 from demfi.bundle.tensors import STAGES, Size, Stage
 from demfi.errors import DemfiError
@@ -65,6 +67,7 @@ def write_bundle(
         boosts=boosts,
         precision=precision,
         sampling=sampling,
+        reversal="scatter" if scatters(models["align"].graph) else "warp",
         size=size,
         weights_sha256=weights_sha256,
         stages={
@@ -78,6 +81,16 @@ def write_bundle(
         files={name: hashlib.sha256(data).hexdigest() for name, data in contents.items()},
         tools={**tools, "demfi": version("demfi"), "onnx": version("onnx")},
     )
+    return _store(bundle, contents)
+
+
+def copy_bundle(bundle: Bundle, out: Path) -> Bundle:
+    """Replaces what is in `out` as `write_bundle` does."""
+    return _store(dataclasses.replace(bundle, folder=out), {name: bundle.read(name) for name in bundle.files})
+
+
+def _store(bundle: Bundle, contents: Mapping[str, bytes]) -> Bundle:
+    out = bundle.folder
     earlier: Mapping[str, str] = {}
     with contextlib.suppress(DemfiError):
         earlier = Bundle.open(out).files

@@ -25,6 +25,13 @@ def command(
             help="Warp with GridSample, or with Gather where that is missing or wrong.", show_default="native"
         ),
     ] = None,
+    reversal: Annotated[
+        Literal["scatter", "warp"] | None,
+        typer.Option(
+            help="warp needs no scatter, so that plain trtexec and TensorRT for RTX build every graph.",
+            show_default="scatter",
+        ),
+    ] = None,
     single_file: Annotated[
         bool, typer.Option("--single-file", help="Also write model.onnx: frames and t in, three frames out.")
     ] = False,
@@ -44,6 +51,7 @@ def command(
         precision=precision,
         boosts=boosts,
         sampling=sampling,
+        reversal=reversal,
         single_file=single_file,
         engine=engine,
         device=device,

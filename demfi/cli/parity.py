@@ -10,7 +10,7 @@ from demfi.cli import options
 from demfi.errors import DemfiError
 
 if TYPE_CHECKING:
-    from demfi.runtime.parity.verdict import Verdict
+    from demfi.deploy.parity import ParityReport
 
 
 def command(
@@ -44,7 +44,7 @@ def command(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the --image file if it exists.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
-    """Compare a backend and precision with PyTorch FP32. Exits 1 when out of tolerance."""
+    """Compare a backend, and every graph and engine of a bundle, with PyTorch FP32. Exits 1 when out of tolerance."""
     from demfi.deploy.parity import TIMES, parity
     from demfi.runtime.parity.picture import save_error_image
 
@@ -68,17 +68,17 @@ def command(
     )
     print(json.dumps(report.to_dict(), indent=1) if as_json else describe(report))
     if image:
-        save_error_image(report, image)
+        save_error_image(report.verdict, image)
     raise typer.Exit(0 if report.passed else 1)
 
 
-def describe(report: "Verdict") -> str:
+def describe(whole: "ParityReport") -> str:
     from demfi.runtime.parity.measures import Spread
 
     def row(stage: str, name: str, error: Spread) -> str:
         return f"{stage:<12}{name:<15}{error.p50:>9.1e}{error.p99:>9.1e}{error.p999:>9.1e}{error.max:>9.1e}"
 
-    comparison = report.comparison
+    report, comparison = whole.verdict, whole.verdict.comparison
     worst, region = comparison.worst_frame, comparison.worst_frame.worst_region
     lines = [
         f"Tested:    {comparison.backend}",
@@ -98,8 +98,13 @@ def describe(report: "Verdict") -> str:
         f"Worst region: {region.width}x{region.height} at x = {region.x}, y = {region.y}, {region.psnr_db:.1f} dB",
         "",
     ]
+    if whole.files:
+        lines += [*(f"{check.file:<22}{check.result:<9}{check.detail}" for check in whole.files), ""]
+    failed, skipped = ([c.file for c in whole.files if c.result == result] for result in ("failed", "not run"))
+    if whole.passed:
+        return "\n".join([*lines, f"PASS, but these were not run: {', '.join(skipped)}" if skipped else "PASS"])
     if report.passed:
-        return "\n".join([*lines, "PASS"])
+        return "\n".join([*lines, f"FAIL: {', '.join(failed)}"])
     stage = report.first_departure
     verdict = f"the first stage that departs is {stage}" if stage else "each stage passes alone, but not all together"
     return "\n".join([*lines, f"FAIL: {verdict}", *(f"  {failure}" for failure in report.failures)])

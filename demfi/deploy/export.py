@@ -1,15 +1,17 @@
 """`demfi export`: whatever `--model` names, as a bundle in the form that the user wants."""
 
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from demfi.bundle.convert import SINGLE_FILE, convert
+from demfi.bundle.convert import SINGLE_FILE, carried_files, convert
 from demfi.bundle.form import Precision, Sampling
-from demfi.bundle.manifest import Bundle
+from demfi.bundle.manifest import Bundle, Reversal
 from demfi.bundle.tensors import Size, padded_size
-from demfi.bundle.write import check_destination
+from demfi.bundle.write import check_destination, copy_bundle
 from demfi.loading.model_files import ModelFiles
 from demfi.runtime.host import parse_device
-from demfi.runtime.tensorrt.build import add_engines
+from demfi.runtime.tensorrt.build import add_engines, gpu_file_names
 from demfi.runtime.tensorrt.library import load_library
 
 
@@ -21,6 +23,7 @@ def export(
     precision: Precision | None = None,
     boosts: int | None = None,
     sampling: Sampling | None = None,
+    reversal: Reversal | None = None,
     single_file: bool = False,
     engine: bool = False,
     device: str | None = None,
@@ -29,11 +32,24 @@ def export(
     """Only weights need PyTorch. The built-in model and other bundles are rewritten from their graphs."""
     size = padded_size(size) if size else None
     device = parse_device(device) if device else None
-    engines = [path.name for path in out.glob("*.engine")] if engine else []
-    check_destination(out, overwrite=overwrite, extras=[*engines, SINGLE_FILE] if single_file else engines)
+    extras = [SINGLE_FILE] * single_file
+    check_destination(out, overwrite=overwrite, extras=extras)
     if engine:
         load_library()
     source = ModelFiles(model, boosts=boosts).bundle
-    check_destination(out, overwrite=overwrite, extras=source.files)
-    bundle = convert(source, out, size=size, precision=precision, sampling=sampling, single_file=single_file)
-    return add_engines(bundle, device=device) if engine else bundle
+    extras += carried_files(source)
+    if engine:
+        extras += gpu_file_names(replace(source, reversal=reversal or source.reversal))
+    check_destination(out, overwrite=overwrite, extras=extras)
+    # A build that fails, or is stopped, leaves what was in `out`.
+    with tempfile.TemporaryDirectory() as scratch:
+        made = convert(
+            source,
+            Path(scratch),
+            size=size,
+            precision=precision,
+            sampling=sampling,
+            reversal=reversal,
+            single_file=single_file,
+        )
+        return copy_bundle(add_engines(made, device=device) if engine else made, out)

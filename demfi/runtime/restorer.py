@@ -41,8 +41,8 @@ class Restorer:
     ) -> None:
         self.backend = backend
         self.verifier = verifier
-        self._plan = MemoryPlan(backend, max_memory=max_memory, tile=tile)
-        self._runner = Runner(backend, self._plan)
+        self.memory_plan = MemoryPlan(backend, max_memory=max_memory, tile=tile)
+        self._runner = Runner(backend, self.memory_plan)
 
     @property
     def info(self) -> BackendInfo:
@@ -50,11 +50,11 @@ class Restorer:
 
     def tile_for(self, width: int, height: int) -> tuple[int, int] | None:
         """The tile in which frames of this size are done; None if whole. It shrinks when memory runs out."""
-        return self._plan.tile_for(width, height)
+        return self.memory_plan.tile_for(width, height)
 
     def memory_for(self, width: int, height: int) -> int:
         """An estimate of the bytes that the network needs on its device for frames of this size."""
-        return self._plan.memory_for(width, height)
+        return self.memory_plan.memory_for(width, height)
 
     def prepare(self, width: int, height: int) -> None:
         """Build and check any engines for this size now, not at the first frame, which settles `info` and the tile."""

@@ -1,13 +1,15 @@
+import hashlib
 import json
 import shutil
 
 import pytest
 
+from demfi.bundle.gpu_files import EngineEntry, Profile
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.tensors import TensorSpec, padded_size
 from demfi.errors import DemfiError
 from tests.bundles import tiny
-from tests.conftest import TINY_PAPER
+from tests.conftest import ROOT, TINY_PAPER
 
 
 @pytest.fixture
@@ -112,7 +114,34 @@ def test_a_missing_or_truncated_graph_is_named(folder):
 
 def test_an_engine_is_found_by_its_key_until_its_file_is_replaced(folder):
     plain = Bundle.open(folder)
-    plain.with_engine("encode.engine", "old", b"1").with_engine("encode.engine", "new", b"2")
+    for key, plan in (("old", b"1"), ("new", b"2")):
+        entry = EngineEntry(stage="encode", sizes=Profile.fixed((64, 32)), precision="fp32", key=key)
+        Bundle.open(folder).with_engine("encode.engine", entry, plan)
     bundle = Bundle.open(folder)
     assert (bundle.engine("old"), bundle.engine("new")) == (None, b"2")
     assert bundle.sha256 == plain.sha256
+
+
+@pytest.mark.parametrize("size", [None, [64, 32]])
+def test_the_engines_of_format_1_are_still_found(tmp_path, size):
+    folder = shutil.copytree(ROOT / "tests/stored/v1/bundle", tmp_path / "old")
+    names = {"a": "encode.engine", "b": "encode-tile.engine", "c": "synthesize.engine", "d": "synthesize-st.engine"}
+    hashes = {name: hashlib.sha256(key.encode()).hexdigest() for key, name in names.items()}
+    for key, name in names.items():
+        (folder / name).write_text(key)
+    edit(folder, lambda values: values.update(engines=names, files=values["files"] | hashes, size=size))
+    bundle = Bundle.open(folder)
+    assert [bundle.engine(key) for key in names] == [b"a", b"b", b"c", b"d"]
+    assert [entry.stage for entry in bundle.engines.values()] == ["encode", "encode", "synthesize", "synthesize"]
+    entry = bundle.engines["encode.engine"]
+    assert (str(entry.sizes), entry.precision, entry.library) == (
+        "64x32" if size else "32x32 to 1920x1920",
+        "fp32",
+        None,
+    )
+    bundle.save()
+    assert Bundle.open(folder) == bundle
+
+    edit(folder, lambda values: values.update(version=1, engines={"a": 5}))
+    with pytest.raises(DemfiError, match="is damaged"):
+        Bundle.open(folder)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from demfi.deploy.parity import spread_windows
+from demfi.deploy.samples import spread_windows
 from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.model.weights import save_weights
 from demfi.runtime.parity.card import card_frames

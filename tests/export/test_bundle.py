@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from demfi.bundle.form import Form
+from demfi.bundle.gpu_files import EngineEntry, Profile
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.settings import PRESETS
 from demfi.errors import DemfiError
@@ -81,7 +82,8 @@ def test_overwriting_needs_asking_and_removes_only_the_old_bundle(cli, tmp_path)
     source = tiny(TINY_PAPER)[1].folder
     (tmp_path / "notes.txt").write_text("mine")
     assert cli("export", "--model", source, "--out", tmp_path, "--single-file").status == 0
-    Bundle.open(tmp_path).with_engine("encode.engine", "key", b"plan")
+    entry = EngineEntry(stage="encode", sizes=Profile.fixed((64, 32)), precision="fp32", key="key")
+    Bundle.open(tmp_path).with_engine("encode.engine", entry, b"plan")
     refused = cli("export", "--model", source, "--out", tmp_path, "--precision", "fp16")
     assert (refused.status, Bundle.open(tmp_path).precision) == (2, "fp32")
     assert "--overwrite" in refused.err
@@ -93,15 +95,19 @@ def test_overwriting_needs_asking_and_removes_only_the_old_bundle(cli, tmp_path)
 
 
 def test_the_command_exports_weights_and_builds_engines(cli, tmp_path):
-    pytest.importorskip("tensorrt_rtx")
+    tensorrt = pytest.importorskip("tensorrt_rtx")
     save_weights(tiny(TINY_PAPER)[0], tmp_path / "w.safetensors")
     options = ["--size", "161x121", "--precision", "fp16", "--boosts", "1", "--engine"]
     result = cli("export", "--model", tmp_path / "w.safetensors", "--out", tmp_path / "b", *options)
     assert result.status == 0
     assert "fp16, 1 boost, 192x128" in result.out
     manifest = json.loads((tmp_path / "b" / "manifest.json").read_text())
-    assert {"encode.engine", "synthesize.engine"} <= set(manifest["engines"].values())
-    assert all((tmp_path / "b" / name).stat().st_size > 10_000 for name in manifest["engines"].values())
+    entry = manifest["engines"]["synthesize.engine"]
+    assert (entry["stage"], entry["precision"], entry["sizes"]["largest"]) == ("synthesize", "fp16", [192, 128])
+    assert (entry["library"], entry["version"]) == ("TensorRT for RTX", tensorrt.__version__)
+    assert (entry["gpu"], entry["compute_capabilities"]) == (None, ["8.0", "8.6", "8.9", "12.0", "12.1"])
+    assert entry["outputs"][1] == {"name": "st", "dtype": "float32", "shape": [1, 3, 128, 192]}
+    assert all((tmp_path / "b" / name).stat().st_size > 10_000 for name in manifest["engines"])
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,19 @@
 import logging
 import math
 from contextlib import nullcontext
+from dataclasses import astuple
 from typing import Any
 
+from demfi.bundle.form import Form
+from demfi.bundle.gpu_files import Profile
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.tensors import Size, round_up
 from demfi.errors import OutOfMemory
+from demfi.runtime.cuda.contract import REVERSAL, reversal_source
 from demfi.runtime.cuda.driver import CudaError
 from demfi.runtime.cuda.select import gpu_index, open_driver
 from demfi.runtime.tensorrt.library import Library, TensorRTError, load_library
-from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, Profile, engine_specs_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, engine_forms, engine_specs_for
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +44,14 @@ def add_engines(bundle: Bundle, *, size: Size | None = None, device: str | None 
         engine_specs = engine_specs_for(bundle, profile=profile, library=library, gpu=driver.gpu if driver else None)
         plans = [build_plan(spec, library) for spec in engine_specs]
     for spec, plan in zip(engine_specs, plans, strict=True):
-        bundle = bundle.with_engine(f"{spec.name}.engine", spec.key, plan)
-    return bundle
+        bundle = bundle.with_engine(f"{spec.name}.engine", spec.entry, plan)
+    return bundle.with_kernels(REVERSAL, reversal_source()) if bundle.reversal == "scatter" else bundle
+
+
+def gpu_file_names(bundle: Bundle) -> list[str]:
+    """What `add_engines` writes."""
+    kernels = [REVERSAL.file] if bundle.reversal == "scatter" else []
+    return [*(f"{name}.engine" for name in engine_forms(bundle, Form())), *kernels]
 
 
 def build_plan(spec: EngineSpec, library: Library) -> bytes:
@@ -63,7 +73,7 @@ def build_plan(spec: EngineSpec, library: Library) -> bytes:
     if not spec.profile.is_fixed:
         profile = builder.create_optimization_profile()
         for tensor in spec.graph.inputs:
-            profile.set_shape(tensor.name, *(tensor.shape_at(*size) for size in spec.profile))
+            profile.set_shape(tensor.name, *(tensor.shape_at(*size) for size in astuple(spec.profile)))
         config.add_optimization_profile(profile)
     timings = None
     if library.rtx:

@@ -94,7 +94,7 @@ class StageChain:
         self._driver.fill(self.addresses["t"], int(np.float32(t).view(np.uint32)), 1, self.stream)
 
     def enqueue(self, step: str) -> None:
-        if step == "align":
+        if step == "align" and step not in self.engines:
             tensors = {name: self.addresses[name] for name in ("flows", "t", "flows_t")}
             self._kernels.reverse(**tensors, scratch=self._scratch, size=self._flow_size, stream=self.stream)
         else:

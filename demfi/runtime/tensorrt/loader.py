@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from demfi.bundle.form import Precision, Sampling
+from demfi.bundle.gpu_files import Profile
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.tensors import Size
 from demfi.runtime.cuda.driver import Driver
@@ -13,7 +14,7 @@ from demfi.runtime.tensorrt.build import build_plan
 from demfi.runtime.tensorrt.cache import load_or_build
 from demfi.runtime.tensorrt.engine import Engine
 from demfi.runtime.tensorrt.library import Library, TensorRTError
-from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, Profile, engine_specs_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, EngineSpec, engine_specs_for
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import json
 import platform
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from demfi.bundle.form import Form, Graph, Precision, Sampling
+from demfi.bundle.gpu_files import EngineEntry, Profile
 from demfi.bundle.manifest import Bundle
-from demfi.bundle.tensors import SIZE_MULTIPLE, Size, Stage
+from demfi.bundle.tensors import SIZE_MULTIPLE, Stage
 from demfi.runtime.cuda.driver import Gpu
 from demfi.runtime.tensorrt.library import Library, TensorRTError
 
@@ -23,28 +23,6 @@ RTX_PORTABLE = (80, 86, 89, 120, 121)
 FP8_CAPABILITY = 89
 
 
-class Profile(NamedTuple):
-    """The padded frame sizes that an engine takes. It is tuned for `best`."""
-
-    smallest: Size
-    best: Size
-    largest: Size
-
-    @classmethod
-    def fixed(cls, size: Size) -> "Profile":
-        return cls(size, size, size)
-
-    @property
-    def is_fixed(self) -> bool:
-        return self.smallest == self.largest
-
-    def covers(self, size: Size) -> bool:
-        return all(low <= side <= high for low, side, high in zip(self.smallest, size, self.largest, strict=True))
-
-    def __str__(self) -> str:
-        return " to ".join(f"{width}x{height}" for width, height in dict.fromkeys([self.smallest, self.largest]))
-
-
 ANY_SIZE = Profile((SIZE_MULTIPLE, SIZE_MULTIPLE), (1280, 736), (1920, 1920))
 """Up to 1080p, upright or on its side."""
 
@@ -54,6 +32,7 @@ class EngineSpec:
     name: str
     graph: Graph
     profile: Profile
+    precision: Precision
     library: str
     target: tuple[int, ...] | str
     """The compute capabilities that can run it, or else the one model of GPU that it is built on."""
@@ -61,8 +40,30 @@ class EngineSpec:
     @cached_property
     def key(self) -> str:
         system = [platform.system(), platform.machine()]
-        parts = [BUILD_VERSION, self.graph.sha256, self.profile, self.library, self.target, system]
+        parts = [BUILD_VERSION, self.graph.sha256, dataclasses.astuple(self.profile), self.library, self.target, system]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+    @property
+    def entry(self) -> EngineEntry:
+        """For a bundle's manifest."""
+        library, _, version = self.library.rpartition(" ")
+        gpu, capabilities = None, self.target
+        if isinstance(capabilities, str):
+            gpu, _, number = capabilities.rpartition(", SM")
+            capabilities = (int(number),)
+        return EngineEntry(
+            stage=self.graph.stage,
+            sizes=self.profile,
+            precision=self.precision,
+            library=library,
+            version=version,
+            gpu=gpu,
+            compute_capabilities=tuple(f"{number / 10:.1f}" for number in capabilities),
+            system=f"{platform.system()} {platform.machine()}",
+            inputs=self.graph.inputs,
+            outputs=self.graph.outputs,
+            key=self.key,
+        )
 
 
 def target_of(library: Library, gpu: Gpu | None, precision: Precision) -> tuple[int, ...] | str:
@@ -86,18 +87,33 @@ def engine_specs_for(
     sampling: Sampling | None = None,
 ) -> list[EngineSpec]:
     """Engines take and give FP32 planes, so that one set serves 8-bit, 16-bit and float frames."""
-    target = target_of(library, gpu, precision or bundle.precision)
+    precision = precision or bundle.precision
+    target = target_of(library, gpu, precision)
     size = profile.best if profile.is_fixed else None
     form = Form(precision=precision, sampling=sampling, size=size, target="tensorrt")
+    return [
+        EngineSpec(
+            name=name,
+            graph=bundle.graph(*variant),
+            profile=profile,
+            precision=precision,
+            library=library.name,
+            target=target,
+        )
+        for name, variant in engine_forms(bundle, form).items()
+    ]
+
+
+def engine_forms(bundle: Bundle, form: Form) -> dict[str, tuple[Stage, Form]]:
+    """Each engine's stage and form, by the engine's name."""
     variants: dict[str, tuple[Stage, Form]] = {
         stage: (stage, form) for stage in ("deblur", "encode") if stage in bundle.stages
     }
     if bundle.settings.fac == "released":
         variants["encode-tile"] = ("encode", dataclasses.replace(form, corner=True))
+    if bundle.reversal == "warp":
+        variants["align"] = ("align", form)
     variants["synthesize"] = ("synthesize", form)
     if not bundle.settings.description.ends_are_free:
         variants["synthesize-st"] = ("synthesize", dataclasses.replace(form, st_only=True))
-    return [
-        EngineSpec(name=name, graph=bundle.graph(*variant), profile=profile, library=library.name, target=target)
-        for name, variant in variants.items()
-    ]
+    return variants

@@ -8,7 +8,7 @@ import pytest
 
 from demfi.bundle.manifest import Bundle
 from demfi.errors import DemfiError
-from demfi.runtime.tensorrt import backend, build
+from demfi.runtime.tensorrt import backend, build, stored
 from demfi.runtime.tensorrt.library import Library, load_library
 from tests.conftest import TINY_PAPER
 from tests.runtime.cuda.standin import StandInDriver
@@ -23,7 +23,7 @@ def install_stand_in(monkeypatch, *, rtx, **gpu):
     driver = StandInDriver(**gpu)
     trt, state = stand_in(driver, rtx=rtx)
     library = Library(trt=trt, rtx=rtx)
-    for module in (backend, build):
+    for module in (backend, build, stored):
         monkeypatch.setattr(module, "open_driver", lambda index: driver)
         monkeypatch.setattr(module, "load_library", lambda: library)
     return SimpleNamespace(driver=driver, library=library, state=state)

@@ -5,13 +5,14 @@ import sys
 
 import pytest
 
+from demfi.bundle.gpu_files import Profile
 from demfi.bundle.manifest import Bundle
 from demfi.bundle.settings import PRESETS
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.loading.model_files import BUILTIN_BUNDLE
 from demfi.runtime.tensorrt.build import add_engines, build_plan
 from demfi.runtime.tensorrt.library import load_library
-from demfi.runtime.tensorrt.spec import ANY_SIZE, Profile, engine_specs_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, engine_specs_for
 from tests.bundles import tiny
 from tests.conftest import TINY_PAPER
 from tests.runtime.tensorrt.conftest import RELEASED
@@ -74,7 +75,9 @@ def test_engines_are_stored_in_the_bundle(library, own_copy):
         assert bundle.engine(spec.key).startswith(MAGIC)
 
 
-@pytest.mark.parametrize("profile", [Profile.fixed((8192, 8192)), ANY_SIZE._replace(largest=(8192, 8192))], ids=str)
+@pytest.mark.parametrize(
+    "profile", [Profile.fixed((8192, 8192)), dataclasses.replace(ANY_SIZE, largest=(8192, 8192))], ids=str
+)
 def test_a_tensor_past_the_limit_is_refused(library, profile):
     with pytest.raises(OutOfMemory, match=r"at 8192x8192 .* allows 2,147,483,647; choose a size under [\d.]+ mega"):
         build_plan(engine_specs(library, tiny(TINY_PAPER)[1], profile)["synthesize"], library)

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from demfi.bundle.gpu_files import Profile
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.export.bundle import export_bundle
 from demfi.runtime.cuda.driver import Gpu
@@ -13,7 +14,7 @@ from demfi.runtime.tensorrt import cache, spec
 from demfi.runtime.tensorrt.backend import TensorRTBackend
 from demfi.runtime.tensorrt.build import add_engines
 from demfi.runtime.tensorrt.library import TensorRTError
-from demfi.runtime.tensorrt.spec import ANY_SIZE, Profile, engine_specs_for
+from demfi.runtime.tensorrt.spec import ANY_SIZE, engine_specs_for
 from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER
 
@@ -42,7 +43,7 @@ def test_the_key_covers_everything_that_changes_an_engine(fake, monkeypatch, tmp
         key(sampling="gather"),
         key(profile=Profile.fixed((32, 64))),
         key(profile=ANY_SIZE),
-        key(profile=ANY_SIZE._replace(best=(64, 64))),
+        key(profile=dataclasses.replace(ANY_SIZE, best=(64, 64))),
         key(gpu=dataclasses.replace(GPU, name="another")),
         key(gpu=dataclasses.replace(GPU, capability=90)),
     ]
