@@ -16,7 +16,8 @@ from pathlib import Path
 
 import demfi
 from demfi.runtime.backend import BackendInfo
-from demfi.video.encoding import Quality, choose_encoding
+from demfi.video.encoder_choice import choose_encoding
+from demfi.video.encoders import Quality
 from demfi.video.formats import MP4
 from demfi.video.source import Input
 

@@ -3,30 +3,48 @@
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 
+from demfi.cli.grouped_help import GroupedCommand
 from demfi.cli.options import Backend, Boosts, Device, MaxMemory, Model, Precision
 from demfi.cli.video_options import (
+    Deblur,
     Deinterlace,
     Factor,
+    Format,
     Fps,
     InputFps,
     KeepOriginals,
+    KeepRepeats,
     Overwrite,
+    Pulldown,
     SlowMotion,
+    Speed,
     Start,
     interruptible,
 )
 from demfi.errors import DemfiError
 
 
+class Command(GroupedCommand):
+    headings: ClassVar[dict[str, str]] = {
+        "factor": "Common options",
+        "file_format": "Output",
+        "slow_motion": "Motion",
+        "input_fps": "Input",
+        "model": "Network",
+        "workers": "Several GPUs or machines",
+    }
+
+
 def command(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="IN...", help='A video, a folder of images, or - for Y4M. Or several videos, such as "clips/*.mp4".'
+            metavar="IN...",
+            help="A video, a folder of images, or - for Y4M. Or a batch: several videos, or a folder of them.",
         ),
     ],
     out: Annotated[
@@ -37,13 +55,16 @@ def command(
     ],
     factor: Factor = None,
     fps: Fps = None,
-    slow_motion: SlowMotion = False,
-    keep_originals: KeepOriginals = False,
+    speed: Speed = None,
+    deblur: Deblur = None,
     start: Start = None,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Where to stop.")] = None,
+    overwrite: Overwrite = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and write nothing.")] = False,
+    file_format: Format = None,
     codec: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="h264, hevc, av1, vp9, prores, ffv1, or an encoder such as hevc_nvenc."),
+        typer.Option(metavar="NAME", help="h264, hevc, av1, vp9, prores, dnxhr, ffv1, or an encoder: hevc_nvenc."),
     ] = None,
     crf: Annotated[
         float | None, typer.Option(help="Quality; lower is better.", show_default="visually lossless")
@@ -53,12 +74,14 @@ def command(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="For the encoder, such as preset=slow. May be repeated."),
     ] = None,
-    input_fps: InputFps = None,
+    slow_motion: SlowMotion = False,
+    keep_originals: KeepOriginals = False,
+    keep_repeats: KeepRepeats = False,
     cuts: Annotated[bool, typer.Option(help="Find cuts, and never mix two shots.")] = True,
+    input_fps: InputFps = None,
     deinterlace: Deinterlace = None,
+    pulldown: Pulldown = True,
     accept_damage: Annotated[bool, typer.Option("--accept-damage", help="Use what decodes of a damaged file.")] = False,
-    overwrite: Overwrite = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and write nothing.")] = False,
     model: Model = None,
     backend: Backend = "auto",
     device: Device = None,
@@ -77,7 +100,7 @@ def command(
     """Deblur a video and raise its frame rate. If it is stopped, the same command continues it."""
     with interruptible("finished segments are kept, and the same command continues from them"):
         from demfi.cli.progress import Display
-        from demfi.job.batch import expand, is_pattern, pair_outputs, run_all
+        from demfi.job.batch import batch_pairs, expand, run_all
         from demfi.job.destination import names_folder
         from demfi.job.dry_run import describe
         from demfi.job.job import Job
@@ -89,6 +112,11 @@ def command(
             {
                 "factor": factor,
                 "fps": fps,
+                "speed": speed,
+                "deblur": deblur,
+                "keep_repeats": keep_repeats,
+                "pulldown": pulldown,
+                "format": file_format,
                 "slow_motion": slow_motion,
                 "keep_originals": keep_originals,
                 "start": start,
@@ -123,25 +151,21 @@ def command(
                     display.close()
                     print(*(f"{heading:<9} {line}" for heading, line in lines), sep="\n")
                     return
-                if names_folder(dst) and Path(src).is_file():
+                if names_folder(dst) and Path(src).is_file() and not options.format:
                     # A shell passes a pattern with one match on as a plain name, so the two look the same here.
-                    _say(f'writing images into {dst}; for a video, name the file, or quote a pattern: "*.mp4"')
+                    _say(f"writing images into {dst}; for a video, name the file, or pass --format mp4")
                 result = job.run(executor)
             _say(f"wrote {job.destination.name}: {result.frames} frames in {result.seconds:.1f} s")
 
         with closing(executor):
-            found = expand(sources)
-            if len(found) == 1 and not (is_pattern(sources[0]) and names_folder(out)):
-                run(found[0], out)
+            pairs = batch_pairs(sources, out, options.format)
+            if pairs is None:
+                run(expand(sources)[0], out)
                 return
-            pairs = pair_outputs(found, out)
             executor.engine()  # A model that does not load is one failure, not one for each video.
             summary = run_all(pairs, run)
-    _say(f"{len(summary.done)} done, {len(summary.skipped)} skipped, {len(summary.failed)} failed")
-    for src in summary.skipped:
-        _say(f"skipped {src}: its output exists; pass --overwrite to make it again")
-    for src, message in summary.failed.items():
-        _say(f"failed {src}: {message}")
+    for line in summary.lines():
+        _say(line)
     if summary.failed:
         raise typer.Exit(2)
 

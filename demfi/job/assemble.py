@@ -8,10 +8,10 @@ from pathlib import Path
 
 from demfi.errors import DemfiError
 from demfi.job.destination import Destination
+from demfi.job.frame_io import FRAMES_FOLDER
 from demfi.job.output_spec import OutputSpec
-from demfi.job.worker import FRAMES_FOLDER
-from demfi.video.formats import IMAGES, Y4M
-from demfi.video.images import frame_name
+from demfi.video.animated_output import write_animation
+from demfi.video.formats import ANIMATIONS, Y4M
 from demfi.video.mux import Others, Segments, join
 from demfi.video.sinks import y4m_header
 
@@ -26,13 +26,13 @@ def assemble(
     others: Others | None = None,
 ) -> None:
     folder = paths[0].parent
-    if destination.format is IMAGES:
+    if names := spec.encoding.names:
         assert destination.path is not None
         # An earlier run may have been stopped while it moved them into place.
         places = (folder / FRAMES_FOLDER, destination.path)
-        if not all(any((place / frame_name(index)).exists() for place in places) for index in range(frames)):
+        if not all(any((place / names(index)).exists() for place in places) for index in range(frames)):
             raise DemfiError(f"frames are missing from {folder}; delete that folder and run again")
-        destination.publish(folder / FRAMES_FOLDER, frames)
+        destination.publish(folder / FRAMES_FOLDER)
         return
     joined = folder / "joined"
     try:
@@ -42,18 +42,20 @@ def assemble(
                 for path in paths:
                     with path.open("rb") as segment:
                         shutil.copyfileobj(segment, file)
+        elif destination.format in ANIMATIONS:
+            write_animation(joined, destination.format, paths, spec.encoding, times_s, lossless=spec.lossless)
         else:
             video = Segments(
                 paths=paths,
                 encoding=spec.encoding,
                 rate=spec.rate,
                 constant_rate=spec.constant_rate,
-                display_matrix=spec.geometry.picture.display_matrix,
+                picture=spec.picture,
                 times_s=times_s,
             )
-            join(joined, destination.format, video, others)
+            join(joined, destination.format, video, others, spec.tags)
         with joined.open("rb+") as file:  # On disk before the segments go.
             os.fsync(file.fileno())
-        destination.publish(joined, frames)
+        destination.publish(joined)
     finally:
         joined.unlink(missing_ok=True)

@@ -4,16 +4,24 @@ import glob
 import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from demfi.errors import DemfiError
 from demfi.job.destination import Exists, names_folder
+from demfi.job.progress import Result
 from demfi.video.container import PIPE
-from demfi.video.formats import FORMATS
+from demfi.video.formats import FORMATS, IMAGE_TYPES
+from demfi.video.images import list_files, list_images
 
 log = logging.getLogger(__name__)
+
+_KEPT_SUFFIXES = set(FORMATS) - {".gif", ".webp"}  # These two hold too few frames a second to be a default.
+_VIDEO_SUFFIXES = _KEPT_SUFFIXES | {
+    *(".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".m2ts", ".m2v", ".mpeg", ".mpg", ".mts", ".mxf", ".nut", ".ogv"),
+    *(".qt", ".vob", ".wmv", ".h264", ".hevc"),
+}
 
 
 @dataclass
@@ -21,6 +29,12 @@ class Summary:
     done: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # Their outputs exist, as after an interrupted batch.
     failed: dict[str, str] = field(default_factory=dict)
+
+    def lines(self) -> Iterator[str]:
+        yield f"{len(self.done)} done, {len(self.skipped)} skipped, {len(self.failed)} failed"
+        yield from (f"done {src}" for src in self.done)
+        yield from (f"skipped {src}: its output exists; pass --overwrite to make it again" for src in self.skipped)
+        yield from (f"failed {src}: {message}" for src, message in self.failed.items())
 
 
 def is_pattern(given: str) -> bool:
@@ -38,21 +52,52 @@ def expand(sources: Sequence[str]) -> list[str]:
     return found
 
 
-def pair_outputs(sources: Sequence[str], folder: str) -> list[tuple[str, str]]:
-    """Each input with its output: the same name in `folder`, in MP4 where the input's format cannot be written."""
+def batch_pairs(sources: Sequence[str], out: str, kind: str | None) -> list[tuple[str, str]] | None:
+    """Each input with its output, or None if this is one job. `kind` is what --format names."""
+    to_folder = names_folder(out)
+    found = [video for given in expand(sources) for video in videos_in(given, out, kind) or [given]]
+    one_video = to_folder and (is_pattern(sources[0]) or (kind is not None and kind not in IMAGE_TYPES))
+    if len(found) == 1 and found == expand(sources) and not one_video:
+        return None
+    return pair_outputs(found, out, kind)
+
+
+def videos_in(given: str, out: str, kind: str | None) -> list[str]:
+    """Nothing unless `given` is a folder of videos. One with more images than videos is a sequence of frames."""
+    folder = Path(given)
+    if given == PIPE or not folder.is_dir() or not (videos := list_files(folder, _VIDEO_SUFFIXES)):
+        return []
+    images = len(list_images(folder))
+    if not names_folder(out):
+        if images:
+            return []
+        raise DemfiError(f"{given} is a folder of videos, which needs a folder for OUT; end OUT in /")
+    if images > len(videos) and (kind is None or kind in IMAGE_TYPES):
+        log.info("%s is taken as a sequence of images; for its videos instead, pass --format mp4, mov or mkv", given)
+        return []
+    if Path(out).exists() and folder.samefile(out):
+        raise DemfiError(f"{out} is the input, which is never overwritten; give another folder for OUT")
+    return [str(path) for path in videos]
+
+
+def pair_outputs(sources: Sequence[str], folder: str, kind: str | None = None) -> list[tuple[str, str]]:
+    """The same names in `folder`. With no `kind`, a format that cannot be written becomes MP4."""
     if not names_folder(folder):
         raise DemfiError(f"several inputs need an output folder, but the last name is {folder}; add one that ends in /")
     if PIPE in sources:
         raise DemfiError("standard input cannot be one of several inputs; run it by itself")
     paths = list({path.resolve(): path for path in map(Path, sources)}.values())
 
+    ending = "" if kind in IMAGE_TYPES else f".{kind or 'mp4'}"  # Images go in a folder for each input.
+
     def name(path: Path) -> str:
         if path.is_dir():
-            return f"{path.resolve().name}.mp4"
-        return path.name if path.suffix.lower() in FORMATS else f"{path.stem}.mp4"
+            return path.resolve().name + ending
+        own = path.suffix.lower()
+        return path.name if own == ending or (kind is None and own in _KEPT_SUFFIXES) else path.stem + ending
 
     usual = Counter(name(path).lower() for path in paths)
-    names = [name(p) if usual[name(p).lower()] == 1 or name(p) == p.name else f"{p.name}.mp4" for p in paths]
+    names = [name(p) if usual[name(p).lower()] == 1 or name(p) == p.name else p.name + ending for p in paths]
     clash, count = Counter(name.lower() for name in names).most_common(1)[0]
     if count > 1:
         raise DemfiError(
@@ -63,7 +108,7 @@ def pair_outputs(sources: Sequence[str], folder: str) -> list[tuple[str, str]]:
     for src, dst in pairs:
         if dst.resolve() in inputs and dst.resolve() != src.resolve():
             raise DemfiError(f"{src} would be written to {dst}, which is another input; give another folder for OUT")
-    return [(str(src), str(dst)) for src, dst in pairs]
+    return [(str(src), f"{dst}{'' if ending else os.sep}") for src, dst in pairs]
 
 
 def run_all(pairs: Sequence[tuple[str, str]], run: Callable[[str, str], object]) -> Summary:
@@ -81,3 +126,20 @@ def run_all(pairs: Sequence[tuple[str, str]], run: Callable[[str, str], object])
         else:
             summary.done.append(src)
     return summary
+
+
+def run_as_one(pairs: Sequence[tuple[str, str]], run: Callable[[str, str], Result]) -> Result:
+    """The sum of the results. If an input fails, the others are finished before the error is raised."""
+    results: list[Result] = []
+    summary = run_all(pairs, lambda src, dst: results.append(run(src, dst)))
+    if summary.failed:
+        raise DemfiError("; ".join(summary.lines()))
+    for line in summary.lines():
+        log.info("%s", line)
+    return Result(
+        frames=sum(result.frames for result in results),
+        resumed_frames=sum(result.resumed_frames for result in results),
+        seconds=sum(result.seconds for result in results),
+        first_frame_s=results[0].first_frame_s if results else None,
+        backend=results[0].backend if results else "",
+    )

@@ -88,7 +88,7 @@ class Destination:
         folder = self.path
         return Written.read(folder / FRAMES_RECORD) == receipt and all(receipt.holds(folder / n) for n in receipt.files)
 
-    def publish(self, finished: Path, frames: int = 0) -> None:
+    def publish(self, finished: Path) -> None:
         """Move a finished file, or folder of images, out of the work folder into place. It may be stopped anywhere."""
         assert self.path is not None
         self.source.check()

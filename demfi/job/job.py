@@ -14,8 +14,8 @@ from demfi.errors import DemfiError
 from demfi.job.assemble import assemble
 from demfi.job.destination import Destination
 from demfi.job.input_stamp import InputStamp
+from demfi.job.notes import notes
 from demfi.job.options import Options
-from demfi.job.output_spec import picture_notes
 from demfi.job.piped import piped_frames, piped_spec
 from demfi.job.plan import Plan, make_plan
 from demfi.job.progress import Progress, Result, Status
@@ -23,7 +23,6 @@ from demfi.job.task import BackendIdentity, Executor, Task
 from demfi.job.worker import Worker, write_segment
 from demfi.job.workspace import Workspace
 from demfi.video.container import PIPE
-from demfi.video.images import frame_name
 from demfi.video.mux import Others
 from demfi.video.source import Input, VideoFile
 
@@ -83,7 +82,7 @@ class Job:
             workspace.reset()
             workspace.save(plan)
         if workspace:
-            self.destination.check(workspace.folder, map(frame_name, range(plan.frames)))
+            self.destination.check(workspace.folder, plan.spec.file_names(plan.frames))
         for note in [*plan.notes, *(track for track in plan.tracks if track.action in ("convert", "drop"))]:
             log.info("%s", note)
         finished = {s.index: s.outputs for s in plan.segments if workspace and workspace.segment(s.index).exists()}
@@ -132,12 +131,12 @@ class Job:
     def _run_piped(self, worker: Worker) -> Result:
         """Standard input can be read only once, so it is one segment, with cuts found on the way."""
         spec = piped_spec(self.source, self.destination.format, self.options, worker)
-        for note in picture_notes(spec, self.destination.format):
+        for note in notes(spec, self.destination.format, self.options):
             log.info("%s", note)
         path = None
         if self.workspace:
             self.workspace.reset()
-            self.destination.check(self.workspace.folder, map(frame_name, range(_LONGEST_PIPE_FRAMES)))
+            self.destination.check(self.workspace.folder, spec.file_names(_LONGEST_PIPE_FRAMES))
             path = self.workspace.segment(0)
         self._progress(Status("restoring"))
         frames = piped_frames(self.source, spec, self.options)

@@ -1,17 +1,21 @@
 """How input frames become output frames: the same for every segment of a job."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from pathlib import Path
 
-from demfi.errors import DemfiError
 from demfi.job.options import Options
-from demfi.limits import MAX_FACTOR
+from demfi.job.rates import InputRate, choose_pace
 from demfi.timing import Pace
-from demfi.video.encoding import Encoding, choose_encoding, keeps_pixel_aspect, keeps_static_hdr
-from demfi.video.formats import Format
+from demfi.video.encoder_choice import choose_encoding, keeps_pixel_aspect
+from demfi.video.encoding import Encoding
+from demfi.video.formats import IMAGES, Format, check_format
 from demfi.video.geometry import Geometry
-from demfi.video.source import Source
+from demfi.video.image_types import image_encoding
+from demfi.video.light import LightCurve
+from demfi.video.picture import Picture
+from demfi.video.tags import Tags
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,64 +26,86 @@ class OutputSpec:
     constant_rate: bool
     geometry: Geometry
     encoding: Encoding
+    lossless: bool
     keep_originals: bool
+    deblur: float
+    smooths_repeats: bool
     side_by_side: bool
+    tags: Tags = field(default_factory=Tags)
 
     @property
-    def smooths_repeats(self) -> bool:
-        """Replacing a repeat is interpolation, and changes an input frame."""
-        return not self.keep_originals and self.pace != Pace(factor=1)
+    def picture(self) -> Picture:
+        """What is written."""
+        return _written(self.geometry, self.side_by_side)
 
+    @property
+    def restores_alpha(self) -> bool:
+        return self.encoding.has_alpha or (self.side_by_side and self.geometry.stored.contents.transparent)
 
-def choose_picture(source: Source, target: Format, options: Options, *, nvenc: bool) -> tuple[Geometry, Encoding]:
-    """The part of a spec that needs no scan, so that a bad option is refused at once."""
-    geometry = Geometry(
-        stored=source.picture,
-        upright=options.side_by_side or not target.display_matrix,
-        square=not keeps_pixel_aspect(target, options.quality),
-    )
-    picture = geometry.picture
-    if options.side_by_side:
-        guess = picture.colour.matrix_at(picture.width, picture.height)
-        picture = replace(picture, width=2 * picture.width, colour=replace(picture.colour, matrix=guess))
-    return geometry, choose_encoding(picture, target, options.quality, prefer_nvenc=nvenc)
+    def file_names(self, frames: int) -> Iterable[str]:
+        """Those of an output folder's images."""
+        return map(self.encoding.names, range(frames)) if self.encoding.names else ()
 
 
 def make_output_spec(
-    geometry: Geometry,
-    encoding: Encoding,
+    stored: Picture,
     target: Format,
     options: Options,
+    input_rate: InputRate,
     *,
-    input_rate: Fraction,
-    constant: bool,
+    nvenc: bool,
     deinterlace: str | None,
+    images: Sequence[Path] = (),
 ) -> OutputSpec:
-    pace = Pace(fps=options.fps) if options.fps else Pace(factor=options.factor)
-    if not constant and not target.variable_rate:
-        pace = Pace(fps=pace.rate(input_rate))
-    stretch = pace.rate(input_rate) / input_rate if options.slow_motion else Fraction(1)
-    rate = pace.rate(input_rate) / stretch
-    if pace.rate(input_rate) > MAX_FACTOR * input_rate:
-        raise DemfiError(
-            f"--fps {options.fps} is over the limit of {MAX_FACTOR} times the input's {float(input_rate):.5g} fps; "
-            "use a lower rate"
-        )
-    if target.ticks_per_second and rate > target.ticks_per_second:
-        raise DemfiError(
-            f"{target.name} holds at most {target.ticks_per_second} frames a second, and this would be "
-            f"{float(rate):.5g}; write MP4, or pass --slow-motion"
-        )
+    """`images` are the input's files, from the first one that is used, if it is a folder."""
+    pace, stretch = choose_pace(options, input_rate, target)
+    rate, constant = pace.rate(input_rate.mean) / stretch, input_rate.constant or pace.fps is not None
+    geometry, encoding = choose_picture(
+        stored, target, options, nvenc=nvenc, rate=rate, constant=constant, images=images
+    )
+    # Replacing a repeat is interpolation, and changes an input frame.
+    interpolates = pace != Pace(factor=1) and not options.keep_originals
     return OutputSpec(
         pace=pace,
         stretch=stretch,
         rate=rate,
-        constant_rate=constant or pace.fps is not None,
+        constant_rate=constant,
         geometry=replace(geometry, deinterlace=deinterlace),
         encoding=encoding,
-        keep_originals=options.keep_originals,
+        lossless=options.quality.lossless,
+        keep_originals=options.keep_originals or options.deblur == 0,
+        deblur=options.deblur,
+        smooths_repeats=interpolates and not options.keep_repeats,
         side_by_side=options.side_by_side,
     )
+
+
+def choose_picture(
+    stored: Picture,
+    target: Format,
+    options: Options,
+    *,
+    nvenc: bool = False,
+    rate: Fraction = Fraction(60),
+    constant: bool = True,
+    images: Sequence[Path] = (),
+) -> tuple[Geometry, Encoding]:
+    """With its defaults this needs no scan, so that a bad option is refused at once."""
+    check_format(options.format, target)
+    geometry = Geometry(
+        stored=stored,
+        upright=options.side_by_side or not target.display_matrix,
+        square=not keeps_pixel_aspect(stored, target, options.quality),
+    )
+    picture = _written(geometry, options.side_by_side)
+    if target is IMAGES:
+        encoding = image_encoding(picture, options.format, options.quality, images)
+    else:
+        encoding = choose_encoding(
+            picture, target, options.quality, prefer_nvenc=nvenc, rate=rate, constant_rate=constant
+        )
+    light = encoding.light if encoding.encoder == "exr" else LightCurve(premultiplied=not stored.contents.glows)
+    return replace(geometry, wide=encoding.wide, light=light), encoding
 
 
 def choose_deinterlacing(asked: bool | None, *, flagged: bool, field_order: str | None) -> str | None:
@@ -88,16 +114,15 @@ def choose_deinterlacing(asked: bool | None, *, flagged: bool, field_order: str 
     return None if asked is False else "flagged" if flagged else field_order
 
 
-def picture_notes(spec: OutputSpec, target: Format) -> Iterator[str]:
-    """What the user should know about the picture before the work starts."""
-    geometry, encoding = spec.geometry, spec.encoding
-    stored = geometry.stored
-    if geometry.deinterlace:
-        yield "the video is interlaced, so it is deinterlaced first"
-    if geometry.square and stored.pixel_aspect != 1:
-        yield f"the picture is scaled to square pixels, since {target.name} cannot state their shape with this codec"
-    if stored.bits > encoding.bits:
-        yield f"{stored.bits}-bit input is written in {encoding.bits} bits; --lossless with .mkv keeps them all"
-    lost = [*stored.lost, *(["static HDR metadata"] if stored.hdr and not keeps_static_hdr(encoding) else [])]
-    if lost:
-        yield f"not kept: {', '.join(lost)}"
+def _written(geometry: Geometry, side_by_side: bool) -> Picture:
+    picture = geometry.picture
+    if not side_by_side:
+        return picture
+    return replace(
+        picture,
+        width=2 * picture.width,
+        colour=replace(picture.colour, matrix=picture.colour.matrix_at(picture.width, picture.height)),
+        viewing=replace(picture.viewing, stereo=(), sphere=()),
+        contents=replace(picture.contents, transparent=False),  # It is shown over a chequerboard.
+        profile="",
+    )

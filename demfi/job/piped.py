@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from av.video.frame import VideoFrame
 
 from demfi.job.options import Options
-from demfi.job.output_spec import OutputSpec, choose_deinterlacing, choose_picture, make_output_spec
+from demfi.job.output_spec import OutputSpec, choose_deinterlacing, make_output_spec
+from demfi.job.rates import InputRate
 from demfi.job.task import Executor
 from demfi.timing import Moment
 from demfi.video.formats import Format
@@ -14,11 +15,10 @@ from demfi.video.source import Source
 
 
 def piped_spec(source: Source, target: Format, options: Options, executor: Executor) -> OutputSpec:
-    geometry, encoding = choose_picture(source, target, options, nvenc=executor.has_nvenc())
+    """What the pixels hold is judged by the first frame."""
+    rate = InputRate(source.clock.rates[0], source.clock.rates[0], True)
     deinterlace = choose_deinterlacing(options.deinterlace, flagged=False, field_order=source.field_order)
-    return make_output_spec(
-        geometry, encoding, target, options, input_rate=source.clock.rates[0], constant=True, deinterlace=deinterlace
-    )
+    return make_output_spec(source.picture, target, options, rate, nvenc=executor.has_nvenc(), deinterlace=deinterlace)
 
 
 def piped_frames(source: Source, spec: OutputSpec, options: Options) -> Iterator[tuple[VideoFrame, Moment]]:

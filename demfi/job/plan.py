@@ -1,25 +1,33 @@
 """Everything that decides a job's frames. It is made once and saved, so that a second run makes the same ones."""
 
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
+from demfi.job.notes import notes, scan_notes
 from demfi.job.options import Options
-from demfi.job.output_spec import OutputSpec, choose_deinterlacing, choose_picture, make_output_spec, picture_notes
+from demfi.job.output_spec import OutputSpec, choose_deinterlacing, choose_picture, make_output_spec
 from demfi.job.progress import Progress, Status
+from demfi.job.rates import InputRate
 from demfi.job.segments import Segment, split
 from demfi.job.task import BackendIdentity, Executor, Task
-from demfi.timing import Moment
+from demfi.timing import Moment, Pace
 from demfi.video.cursor import Address
 from demfi.video.formats import Format
-from demfi.video.scan import Scan, scan
+from demfi.video.images import ImageFolder
+from demfi.video.pauses import is_pause
+from demfi.video.pulldown import find_pulldown
+from demfi.video.scan import OnFrame, Scan, scan
 from demfi.video.source import Input, Source, VideoFile
 from demfi.video.stream_copy import Retiming
+from demfi.video.tags import plan_tags
 from demfi.video.tracks import Track, plan_tracks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONTEXT_FRAMES = 2
 
 
@@ -74,55 +82,87 @@ class Plan:
 def make_plan(
     given: Input, source: Source, target: Format, options: Options, executor: Executor, progress: Progress
 ) -> Plan:
-    geometry, encoding = choose_picture(source, target, options, nvenc=False)  # Before the model loads.
-    tile = executor.prepare(geometry.picture.width, geometry.picture.height)
-    if executor.has_nvenc():
-        geometry, encoding = choose_picture(source, target, options, nvenc=True)
-
+    geometry, _ = choose_picture(source.picture, target, options)  # Before the model loads.
+    executor.prepare(geometry.picture.width, geometry.picture.height)
     stated_s = min(source.stated_duration_s, options.end_s or source.stated_duration_s) - (options.start_s or 0)
     guess = max(0, round(stated_s * source.clock.rates[0])) or None
+    given, found = scan_input(given, source, options, lambda done, _: progress(Status("scanning", done, guess)))
+    # Transparency can change the codec, and with it whether the pixels are made square.
+    geometry, _ = choose_picture(replace(source.picture, contents=found.contents), target, options)
+    tile = executor.prepare(geometry.picture.width, geometry.picture.height)
+    return plan_from(
+        found, given, source, target, options, engine=executor.engine(), tile=tile, nvenc=executor.has_nvenc()
+    )
+
+
+def scan_input(given: Input, source: Source, options: Options, on_frame: OnFrame) -> tuple[Input, Scan]:
+    """The frames to restore, and how to read them. Only a video with signs of pulldown is read more than once."""
     found = scan(
         source,
         start_s=options.start_s,
         end_s=options.end_s,
         find_cuts=options.cuts,
-        on_frame=lambda done: progress(Status("scanning", done, guess)),
+        find_pulldown=options.pulldown and options.deinterlace is None and isinstance(source, VideoFile),
+        on_frame=on_frame,
     )
+    pulldown = find_pulldown(source, found, lambda done: on_frame(done, lambda: found))
+    if pulldown is None:
+        return given, found
+    given = replace(given, pulldown=pulldown)
+    return given, scan(given.open(), find_cuts=options.cuts, on_frame=lambda done, _: on_frame(done, lambda: found))
+
+
+def plan_from(
+    found: Scan,
+    given: Input,
+    source: Source,
+    target: Format,
+    options: Options,
+    *,
+    engine: BackendIdentity,
+    tile: tuple[int, int] | None,
+    nvenc: bool,
+) -> Plan:
+    """`source` is the input as it is stored, with any pulldown."""
+    field_order = None if given.pulldown else source.field_order
     spec = make_output_spec(
-        geometry,
-        encoding,
+        replace(source.picture, contents=found.contents),
         target,
         options,
-        input_rate=found.mean_rate,
-        constant=found.rate is not None,
-        deinterlace=choose_deinterlacing(options.deinterlace, flagged=found.interlaced, field_order=source.field_order),
+        InputRate(found.mean_rate, found.usual_rate, found.rate is not None),
+        nvenc=nvenc,
+        deinterlace=choose_deinterlacing(options.deinterlace, flagged=found.interlaced, field_order=field_order),
+        images=source.files[found.ticks[0] :] if isinstance(source, ImageFolder) else (),
     )
-    if not spec.smooths_repeats:
-        found = replace(found, repeats=[])
+    found = replace(found, repeats=found.repeats if spec.smooths_repeats else [], pauses=_pauses(found, spec.pace))
     retiming = Retiming(
         origin_s=found.start_s if options.start_s else min(source.clock.start_s, found.start_s),
         cut_start=bool(options.start_s),
         end_s=None if options.end_s is None else found.start_s + found.duration_s,
         stretch=spec.stretch,
     )
-    tracks = plan_tracks(given.path, target, retiming) if isinstance(source, VideoFile) else []
-
-    notes = list(picture_notes(spec, target))
-    if found.size_changes:
-        notes.append(
-            f"the size changes midway; all frames are scaled to {source.picture.width}x{source.picture.height}"
-        )
-    if found.rate is None and not target.variable_rate:
-        notes.append(f"{target.name} has a constant rate, so the variable rate becomes {float(spec.rate):.5g} fps")
+    tracks = []
+    if isinstance(source, VideoFile):
+        tracks = plan_tracks(given.path, target, retiming)
+        input_rate = given.pulldown.rate if given.pulldown else found.usual_rate
+        tags = plan_tags(given.path, target, tracks, input_rate=input_rate, rate=spec.rate, start_s=found.start_s)
+        spec = replace(spec, tags=tags)
     # The deinterlacer reads one frame further than the network.
     segments = split(found.moments(), spec.pace, context=CONTEXT_FRAMES + bool(spec.geometry.deinterlace))
     return Plan(
         input=given,
-        engine=executor.engine(),
+        engine=engine,
         spec=spec,
         retiming=retiming,
         tracks=tracks,
-        notes=notes,
+        notes=[*notes(spec, target, options), *scan_notes(found, given.pulldown, spec, options)],
         segments=[replace(segment, tile=tile) for segment in segments],
         scan=found,
     )
+
+
+def _pauses(found: Scan, pace: Pace) -> list[int]:
+    if found.rate or len(found.ticks) < 2:
+        return []
+    usual_s = statistics.median_low(b - a for a, b in pairwise(found.ticks)) * found.time_base
+    return [index for index, moment in enumerate(found.moments()[:-1], start=1) if is_pause(moment, pace, usual_s)]

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Unpack
 
 from demfi.errors import DemfiError
+from demfi.job.batch import batch_pairs, run_as_one
 from demfi.job.job import Job
 from demfi.job.options import Keywords, ModelChoice, Options
 from demfi.job.progress import Progress, Result
@@ -30,7 +31,7 @@ def process(
     A call that was interrupted continues when it is made again. A mistake raises `DemfiError`.
 
     Args:
-        src: A video, a folder of images, or "-" for Y4M on standard input.
+        src: A video, a folder of images or of videos, or "-" for Y4M on standard input.
         dst: A video, a folder for images (a name that ends in "/", or a folder that exists), or "-".
         restorer: One from `demfi.load`, to use instead of loading a model. It stays open.
         workers: How many Ray workers share the segments.
@@ -51,12 +52,14 @@ def process(
     options = Options.parse(keywords)
     if restorer is not None and (options.model != ModelChoice() or workers is not None or ray_address):
         raise DemfiError("`restorer` is already loaded; give it, or the model's options and workers, but not both")
-    job = Job(os.fspath(src), os.fspath(dst), options, progress)
+    src, dst = os.fspath(src), os.fspath(dst)
     executor = (
         Worker(options.model, restorer=restorer) if restorer else open_executor(options.model, workers, ray_address)
     )
     with closing(executor):
-        return job.run(executor)
+        if pairs := batch_pairs([src], dst, options.format):
+            return run_as_one(pairs, lambda one, out: Job(one, out, options, progress).run(executor))
+        return Job(src, dst, options, progress).run(executor)
 
 
 def open_executor(choice: ModelChoice, workers: int | None, ray_address: str | None) -> Executor:

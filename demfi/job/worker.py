@@ -1,6 +1,5 @@
 """Runs tasks in this process, on one model that is loaded once."""
 
-import sys
 import uuid
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from av.video.frame import VideoFrame
 
 from demfi.bundle.tensors import round_up
 from demfi.errors import DemfiError
-from demfi.files import atomic_path
+from demfi.job.frame_io import open_sink
 from demfi.job.output_spec import OutputSpec
 from demfi.job.restore import restore
 from demfi.job.task import BackendIdentity, Done, OnFrames, Task
@@ -21,11 +20,9 @@ from demfi.loading.options import ModelChoice
 from demfi.runtime.restorer import Restorer
 from demfi.timing import Moment
 from demfi.video.cursor import Cursor
-from demfi.video.sinks import ImageSink, SegmentSink, Sink, Y4mSink, y4m_header
 from demfi.video.source import Input
 
 Loader = Callable[[ModelChoice], Restorer]
-FRAMES_FOLDER = "frames"
 
 
 def load_model(choice: ModelChoice) -> Restorer:
@@ -133,20 +130,6 @@ def write_segment(
     footage: Hashable = None,
 ) -> int:
     """Restore `frames` into `path`, which appears only when complete, or onto standard output."""
-    encoding = spec.encoding
     with ExitStack() as stack:
-        sink: Sink
-        if path is None:
-            # Not `sys.stdout.buffer`, whose lock a thread stuck on a full pipe would hold at exit.
-            pipe = open(sys.stdout.fileno(), "wb", closefd=False)  # noqa: SIM115
-            if first_output == 0:
-                pipe.write(y4m_header(encoding, spec.rate))
-            sink = Y4mSink(pipe, encoding)
-        elif encoding.encoder == "png":  # The segment's own file only marks it as finished.
-            stack.enter_context(atomic_path(path)).touch()
-            sink = ImageSink(path.with_name(FRAMES_FOLDER), encoding, first_output)
-        elif encoding.encoder == "rawvideo":
-            sink = Y4mSink(stack.enter_context(atomic_path(path)).open("wb"), encoding)
-        else:
-            sink = SegmentSink(stack.enter_context(atomic_path(path)), encoding, spec.rate)
+        sink = open_sink(stack, spec, path, first_output)
         return restore(frames, spec, restorer, sink, on_frames, footage=footage or uuid.uuid4())

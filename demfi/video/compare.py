@@ -5,6 +5,15 @@ from functools import cache
 import numpy as np
 
 
+def over_chequerboard(rgb: np.ndarray, alpha: np.ndarray | None) -> np.ndarray:
+    if alpha is None:
+        return rgb
+    white = np.iinfo(rgb.dtype).max
+    rows, columns = np.ogrid[: rgb.shape[0], : rgb.shape[1]]
+    board = np.where((rows // 8 + columns // 8) % 2, np.float32(0.4 * white), np.float32(0.6 * white))[..., None]
+    return (board + (rgb - board) * (alpha[..., None] / np.float32(white)) + 0.5).astype(rgb.dtype)
+
+
 def side_by_side(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     height, width, _ = before.shape
     both = np.concatenate([before, after], axis=1)

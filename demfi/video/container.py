@@ -1,5 +1,6 @@
 """Opens files through FFmpeg so that a path is only ever a path."""
 
+import os
 import sys
 import warnings
 from fractions import Fraction
@@ -25,11 +26,23 @@ def fraction(rational: Any) -> Fraction:
     return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
-def open_input(path: str | Path) -> InputContainer:
-    """Open a media file, or Y4M on standard input for `-`."""
-    if path == PIPE:
+class StandardInput:
+    """Counts what is read, since FFmpeg takes half a frame for the end."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def read(self, most: int) -> bytes:
+        data = os.read(sys.stdin.fileno(), most)  # Not `sys.stdin`, whose lock a waiting thread would hold at exit.
+        self.size += len(data)
+        return data
+
+
+def open_input(path: str | Path | StandardInput) -> InputContainer:
+    """Open a media file, or Y4M on standard input."""
+    if isinstance(path, StandardInput):
         try:
-            return av.open("pipe:", "r", "yuv4mpegpipe", container_options={"fd": str(sys.stdin.fileno())})
+            return av.open(path, "r", "yuv4mpegpipe", buffer_size=2**20)
         except av.FFmpegError:
             raise DemfiError(
                 "standard input is not Y4M; send it with `ffmpeg -i IN -strict -1 -f yuv4mpegpipe -`"

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from av.video.frame import VideoFrame
 
+from demfi.video.copies import is_copy
 from demfi.video.similarity import Thumbnail, Thumbnailer
 
 T = TypeVar("T")
@@ -47,6 +48,12 @@ class _Change:
     def mismatch(self) -> float:
         return self.before.mismatch(self.after) if self.large else 0.0
 
+    @cached_property
+    def only_noise(self) -> bool:
+        """At full size, where a small change shows."""
+        before, after = self.before.frame, self.after.frame
+        return before is None or after is None or is_copy(before, after)
+
     @property
     def recoloured(self) -> bool:
         return float(np.abs(self.before.tint - self.after.tint).sum()) > 0.15
@@ -60,6 +67,8 @@ def _is_cut(earlier: list[_Change], change: _Change, later: list[_Change]) -> bo
     sides = [side[:_NEIGHBOURS] for side in (earlier, later) if side]
     if any(len(side) > 1 for side in sides):
         sides = [side for side in sides if len(side) > 1]
+    if not sides:  # Two pictures and no more, so only their likeness can tell.
+        return change.mismatch > (_SUSPECT / 2 if change.recoloured else _SUSPECT)
 
     def stands_out(times: float, neighbours: int = _NEIGHBOURS) -> bool:
         return all(change.mean > times * min(near.mean for near in side[:neighbours]) for side in sides)
@@ -69,7 +78,9 @@ def _is_cut(earlier: list[_Change], change: _Change, later: list[_Change]) -> bo
     if change.recoloured and stands_out(_SPIKE):
         return True
     if change.mismatch <= _SUSPECT:  # Two soft pictures can match by chance.
-        return change.mismatch > _SUSPECT / 2 and stands_out(3 * _SPIKE)
+        # In animation on twos, each step stands out between copies, and so do the steps around it.
+        usual = all(side[0].mean < 1 and max(near.mean for near in side) > change.mean / _SPIKE for side in sides)
+        return change.mismatch > _SUSPECT / 2 and stands_out(3 * _SPIKE) and not usual
     return (
         change.mismatch > _CERTAIN
         or stands_out(_SPIKE)
@@ -102,39 +113,48 @@ def _repeats(previous: _Change, ahead: list[_Change]) -> int:
         noise = min(peak / 2, max(10, peak / 8))
         if peak >= 4 and all(copy.mean < mean / 4 and copy.peak <= noise for copy in ahead[:count]):
             earlier = [*ahead[count - 1 :: -1], previous]
-            return 0 if _is_cut(earlier, following, ahead[count + 1 :]) else count
+            copies = all(copy.only_noise for copy in ahead[:count])
+            return count if copies and not _is_cut(earlier, following, ahead[count + 1 :]) else 0
     return 0
 
 
-def mark(thumbnails: Iterable[tuple[T, Thumbnail]]) -> Iterator[Marked[T]]:
-    """Mark each item as a cut, a repeat or neither."""
-    items: deque[T] = deque()
-    ahead: deque[_Change] = deque()
-    earlier: deque[_Change] = deque(maxlen=_NEIGHBOURS)
-    copies = 0
+class Marker(Generic[T]):
+    """Marks each item as a cut, a repeat or neither, a few items after it is pushed."""
 
-    def decide() -> Marked[T]:
-        nonlocal copies
-        if not copies and earlier:
-            copies = _repeats(earlier[0], list(ahead))
-        change, repeat = ahead.popleft(), copies > 0
-        cut = not repeat and _is_cut(list(earlier), change, list(ahead)) and not _mark_flash(change, list(ahead))
-        copies -= repeat
-        earlier.appendleft(change)
-        return Marked(items.popleft(), cut, repeat)
+    def __init__(self) -> None:
+        self._items: deque[T] = deque()
+        self._ahead: deque[_Change] = deque()
+        self._earlier: deque[_Change] = deque(maxlen=_NEIGHBOURS)
+        self._last: Thumbnail | None = None
+        self._copies = 0
 
-    last = None
-    for item, thumbnail in thumbnails:
+    def push(self, item: T, thumbnail: Thumbnail) -> list[Marked[T]]:
+        last, self._last = self._last, thumbnail
         if last is None:
-            yield Marked(item, False, False)
-        else:
-            items.append(item)
-            ahead.append(_Change(last, thumbnail))
-        last = thumbnail
-        if len(ahead) > _REACH:
-            yield decide()
-    while ahead:
-        yield decide()
+            return [Marked(item, False, False)]
+        self._items.append(item)
+        self._ahead.append(_Change(last, thumbnail))
+        return [self._decide()] if len(self._ahead) > _REACH else []
+
+    def flush(self) -> list[Marked[T]]:
+        return [self._decide() for _ in range(len(self._ahead))]
+
+    def _decide(self) -> Marked[T]:
+        if not self._copies and self._earlier:
+            self._copies = _repeats(self._earlier[0], list(self._ahead))
+        change, repeat = self._ahead.popleft(), self._copies > 0
+        later = list(self._ahead)
+        cut = not repeat and _is_cut(list(self._earlier), change, later) and not _mark_flash(change, later)
+        self._copies -= repeat
+        self._earlier.appendleft(change)
+        return Marked(self._items.popleft(), cut, repeat)
+
+
+def mark(thumbnails: Iterable[tuple[T, Thumbnail]]) -> Iterator[Marked[T]]:
+    marker: Marker[T] = Marker()
+    for item, thumbnail in thumbnails:
+        yield from marker.push(item, thumbnail)
+    yield from marker.flush()
 
 
 def find_cuts(frames: Iterable[np.ndarray]) -> list[int]:

@@ -11,13 +11,17 @@ class Damaged(Exception):
     """The video cannot be decoded from here on. The message says what is wrong."""
 
 
+def is_y4m_truncated(size: int, read_to: int) -> bool:
+    return size > read_to + len(b"FRAME\n")
+
+
 def is_truncated(path: Path, container: InputContainer, read_to: int) -> bool:
     """Whether the file is shorter than its own header or index says. Its last whole packet ends at `read_to`."""
     size = path.stat().st_size
     with path.open("rb") as file:
         head = file.read(256)
     if head.startswith(b"YUV4MPEG2"):
-        return size > read_to + len(b"FRAME\n")
+        return is_y4m_truncated(size, read_to)
     if head.startswith(b"RIFF"):
         stated = int.from_bytes(head[4:8], "little")
         return stated != 0xFFFFFFFF and size < stated + 8

@@ -28,6 +28,13 @@ def video_graph(frame: VideoFrame, filters: list[Filter]) -> Graph:
     return graph
 
 
+def filtered(frame: VideoFrame, filters: list[Filter]) -> VideoFrame:
+    """One frame through filters that give one for one."""
+    graph = video_graph(frame, filters)
+    graph.vpush(frame)
+    return graph.vpull()
+
+
 def pull_all(graph: Graph) -> Iterator[Any]:
     """What a filter graph has ready."""
     while True:

@@ -2,14 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import TypeVar
 
 from av.video.frame import VideoFrame
 
-from demfi.video.colour import LUMA, is_yuv
-from demfi.video.filters import Filter, pull_all, video_graph
+from demfi.video.colour import FULL, LUMA, is_yuv
+from demfi.video.filters import Filter, filtered, pull_all, video_graph
+from demfi.video.light import LightCurve, is_linear, light_planes
 from demfi.video.picture import Picture
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ class Geometry:
     deinterlace: str | None = None  # `flagged` for the frames that say so; `tff`, `bff` or `auto` for all.
     upright: bool = False  # Turn the pixels, for an output that has no display matrix.
     square: bool = False  # Stretch the pixels, for an output that has no pixel aspect.
+    # Read limited-range levels as if they were full range, so that those beyond black and white fit into RGB.
+    wide: bool = False
+    light: LightCurve = field(default_factory=LightCurve)  # For frames of linear light.
 
     @property
     def _size(self) -> tuple[int, int]:
@@ -45,6 +49,18 @@ class Geometry:
 
     def shot(self, items: Iterable[tuple[VideoFrame, T]]) -> Iterator[tuple[VideoFrame, T]]:
         """One shot's frames, one for one. The deinterlacer reads neighbours, so it must never see two shots."""
+        for frame, label in self._filtered(items):
+            if self.wide:
+                frame.color_range = FULL
+            yield self._coded(frame) if is_linear(frame) else frame, label
+
+    def _coded(self, linear: VideoFrame) -> VideoFrame:
+        pixels = self.light.encode(light_planes(linear))
+        frame = VideoFrame.from_ndarray(pixels, "rgb48le" if pixels.shape[2] == 3 else "rgba64le")
+        frame.opaque = linear  # A frame that passes through is written from this.
+        return frame
+
+    def _filtered(self, items: Iterable[tuple[VideoFrame, T]]) -> Iterator[tuple[VideoFrame, T]]:
         graph = None
         labels: deque[T] = deque()
         matrix = self.stored.colour.matrix_at(self.stored.width, self.stored.height)
@@ -78,9 +94,7 @@ class Geometry:
 
 
 def turn_upright(frame: VideoFrame, matrix: tuple[int, ...]) -> VideoFrame:
-    graph = video_graph(frame, _turns(matrix))
-    graph.vpush(frame)
-    return graph.vpull()
+    return filtered(frame, _turns(matrix))
 
 
 def _turns(matrix: tuple[int, ...]) -> list[Filter]:

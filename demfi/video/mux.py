@@ -14,10 +14,13 @@ from av.stream import Discard, Disposition
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.container import fraction, main_video, open_input, open_output
+from demfi.video import viewing
+from demfi.video.container import fraction, open_input, open_output
 from demfi.video.encoding import Encoding
 from demfi.video.formats import Format
-from demfi.video.stream_copy import Retiming, StreamCopier, fresh_tags, label_like
+from demfi.video.picture import Picture
+from demfi.video.stream_copy import Retiming, StreamCopier
+from demfi.video.tags import Tags, with_free_keys, write_tags
 from demfi.video.tracks import Track, open_carrier
 
 # How far past a range's end to read, for streams that are stored later than the video.
@@ -30,7 +33,7 @@ class Segments:
     encoding: Encoding
     rate: Fraction  # As given to `SegmentSink`.
     constant_rate: bool
-    display_matrix: tuple[int, ...]
+    picture: Picture
     times_s: Iterable[Fraction]  # Every frame's, then the end, from zero.
 
 
@@ -44,56 +47,60 @@ class Others:
     video_start_s: Fraction  # On the input's clock. The audio may start earlier.
 
 
-def join(path: Path, target: Format, video: Segments, others: Others | None) -> None:
+def join(path: Path, target: Format, video: Segments, others: Others | None, tags: Tags) -> None:
     with ExitStack() as stack:
-        output = stack.enter_context(open_output(path, target.muxer, target.options))
-        template = stack.enter_context(open_input(video.paths[0])).streams.video[0]
-        stream = _add_video(output, template, video, target)
+        options = viewing.muxer_options(video.picture, target)
+        options = with_free_keys(options) if tags.free_keys else options
+        output = stack.enter_context(open_output(path, target.muxer, options))
+        segment = stack.enter_context(open_input(video.paths[0])).streams.video[0]
+        with viewing.template(video.paths[0], video.picture, target) as template:
+            stream = _add_video(output, template, segment, video, target)
         carried: Iterable[av.Packet] = ()
         delay_s = Fraction(0)
         if others is not None:
             source, tracks, retiming = others.path, others.tracks, others.retiming
             delay_s = retiming(others.video_start_s)
             original = stack.enter_context(open_input(source))
-            output.metadata.update(fresh_tags(original.metadata))
-            label_like(stream, main_video(original, source))
-            if retiming.cuts or retiming.stretch != 1:
-                stream.metadata.pop("timecode", None)
-                output.metadata.pop("timecode", None)
-            if target.chapters:
-                _copy_chapters(original, output, retiming)
+            write_tags(original, output, stream, tags, retiming)
+            if tags.timecode and target.display_matrix:  # The timecode track counts at this rate.
+                stream.codec_context.framerate = video.rate
             # Attachments go last, as Matroska numbers its tracks by position.
             kept = sorted((t for t in tracks if t.index >= 0 and t.action != "drop"), key=lambda t: t.action == "cover")
             copiers = {track.index: open_carrier(source, original, track, output, retiming) for track in kept}
             carried = _carry(original, copiers, retiming)
         stream.disposition = Disposition.default.value  # type: ignore[assignment]
         output.start_encoding()
-        packets = _video_packets(stream, video, delay_s, template.codec_context.extradata)
+        packets = _video_packets(stream, video, delay_s, segment.codec_context.extradata)
         for packet in heapq.merge(packets, carried, key=lambda p: float((p.dts or p.pts or 0) * p.time_base)):
             output.mux(packet)
 
 
-def output_ticks(times_s: Iterable[Fraction], time_base: Fraction) -> np.ndarray:
-    """Times rounded to the container's clock, pushed apart where two would fall on one tick."""
+def output_ticks(times_s: Iterable[Fraction], time_base: Fraction, *, shortest: int = 1) -> np.ndarray:
+    """Times rounded to the container's clock, pushed apart where two would be less than `shortest` ticks apart."""
     ticks = np.fromiter((round(time_s / time_base) for time_s in times_s), np.int64)
-    order = np.arange(len(ticks))
+    order = np.arange(len(ticks)) * shortest
     return np.maximum.accumulate(ticks - order) + order
 
 
-def _add_video(output: OutputContainer, template: VideoStream, video: Segments, target: Format) -> VideoStream:
+def _add_video(
+    output: OutputContainer, template: VideoStream, segment: VideoStream, video: Segments, target: Format
+) -> VideoStream:
     stream = output.add_stream_from_template(template, opaque=True)
     context, rate = stream.codec_context, video.rate
-    video.encoding.colour.tag(context)
+    context.extradata = segment.codec_context.extradata
+    video.encoding.stated_colour.tag(context)
     context.sample_aspect_ratio = video.encoding.pixel_aspect
     context.pix_fmt = video.encoding.pixels
     context.field_order = 1  # Progressive.
     context.framerate = rate if video.constant_rate else Fraction(0)
     if context.name == "hevc" and target.display_matrix:
         context.codec_tag = "hvc1"  # Apple's players take no other.
-    elif context.name == "prores":
-        context.codec_tag = template.codec_context.codec_tag
-    if video.display_matrix:
-        stream.set_display_matrix(video.display_matrix)
+    elif context.name in ("prores", "dnxhd"):
+        context.codec_tag = segment.codec_context.codec_tag
+    if video.picture.display_matrix:
+        stream.set_display_matrix(video.picture.display_matrix)
+    if mode := viewing.stereo_mode(video.picture, target):
+        stream.metadata["stereo_mode"] = mode
     ticks_per_second = rate.numerator * -(-10_000 // rate.numerator) if video.constant_rate else 360_000
     stream.time_base = Fraction(1, ticks_per_second)
     return stream
@@ -151,14 +158,3 @@ def _carry(source: InputContainer, copiers: dict[int, StreamCopier], retiming: R
                 yield from copiers[packet.stream.index].feed(packet)
     for copier in copiers.values():
         yield from copier.feed(None)
-
-
-def _copy_chapters(source: InputContainer, output: OutputContainer, retiming: Retiming) -> None:
-    chapters = []
-    for chapter in source.chapters():
-        base = fraction(chapter["time_base"]) or Fraction(1, 1000)
-        if span := retiming.span(chapter["start"] * base, chapter["end"] * base):
-            chapter["start"], chapter["end"] = (round(time_s * 1000) for time_s in span)
-            chapter["time_base"] = Fraction(1, 1000)
-            chapters.append(chapter)
-    output.set_chapters(chapters)

@@ -5,7 +5,7 @@ import statistics
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
@@ -15,17 +15,21 @@ from av.video.frame import VideoFrame
 
 from demfi.errors import DemfiError
 from demfi.timing import Moment
+from demfi.video.cadence import FieldRepeats
 from demfi.video.colour import plane_array
+from demfi.video.contents import Contents
 from demfi.video.cuts import Marked, mark
 from demfi.video.damage import Damaged
 from demfi.video.picture import check_size
 from demfi.video.similarity import Thumbnailer
-from demfi.video.source import Source
+from demfi.video.source_protocol import Source
 from demfi.video.timestamps import TickRepair, constant_rate
 
 # A frame that stays on screen for longer than this across a range's edge is cut there, not taken or left whole.
 _LONG_HOLD_S = Fraction(1, 4)
 _SEEK_MARGINS_S = (0, 2, 20)
+# In a folder, only some of the images may have alpha.
+_WITHOUT_ALPHA = {"rgba": "rgb24", "rgba64le": "rgb48le", "gbrapf32le": "gbrpf32le"}
 
 
 class Timed(NamedTuple):
@@ -48,6 +52,9 @@ class Scan:
     rate: Fraction | None  # None if variable.
     interlaced: bool
     size_changes: bool
+    contents: Contents
+    repeats_fields: bool  # As 3:2 pulldown does.
+    pauses: list[int] = field(default_factory=list)  # The frames that follow one.
     seekable: bool
     entry_tick: int | None  # Where the scan began to read. Reading from there again gives the same frames.
 
@@ -55,14 +62,27 @@ class Scan:
     def mean_rate(self) -> Fraction:
         return self.rate or (len(self.ticks) / self.duration_s).limit_denominator(1001) or Fraction(1, 1001)
 
+    @property
+    def usual_rate(self) -> Fraction:
+        """The mean rate, unless pauses make up most of the video."""
+        if self.rate or len(self.ticks) < 2:
+            return self.mean_rate
+        median = 1 / (int(statistics.median_low(np.diff(self.ticks))) * self.time_base)
+        return median.limit_denominator(1001) if median > 2 * self.mean_rate else self.mean_rate
+
     def moments(self) -> list[Moment]:
         if self.rate:
             times = [index / self.rate for index in range(len(self.ticks))]
         else:
             times = [Fraction(0), *(tick * self.time_base - self.start_s for tick in self.ticks[1:])]
-        cuts, repeats = set(self.cuts), set(self.repeats)
+        cuts = {*self.cuts, *self.pauses}
+        repeats = set(self.repeats) - cuts
         spans = zip(times, [*times[1:], self.duration_s], strict=True)
         return [Moment(start, end, index in cuts, index in repeats) for index, (start, end) in enumerate(spans)]
+
+
+# Called with the number of frames seen, and a function that gives their scan, as if the range ended there.
+OnFrame = Callable[[int, Callable[[], Scan]], None]
 
 
 def checksum(frame: VideoFrame) -> int:
@@ -139,7 +159,8 @@ def mark_frames(frames: Iterable[Timed], *, find_cuts: bool = True) -> Iterator[
     """Adds cuts and repeats. A change of size or format is always a cut."""
     shrink, last = Thumbnailer(), None
     for timed, cut, repeat in mark((timed, shrink(timed.frame)) for timed in frames):
-        shape = (timed.frame.width, timed.frame.height, timed.frame.format.name)
+        name = timed.frame.format.name
+        shape = (timed.frame.width, timed.frame.height, _WITHOUT_ALPHA.get(name, name))
         changed = last is not None and shape != last
         last = shape
         yield Marked(timed, changed or (cut and find_cuts), repeat and not changed)
@@ -151,11 +172,40 @@ def scan(
     start_s: Fraction | None = None,
     end_s: Fraction | None = None,
     find_cuts: bool = True,
-    on_frame: Callable[[int], None] = lambda count: None,
+    find_pulldown: bool = False,
+    on_frame: OnFrame = lambda count, so_far: None,
 ) -> Scan:
     chosen = TimeRange(source, start_s, end_s)
-    ticks, checksums, cuts, repeats, stated = [], [], [], [], [0, 0]
+    ticks: list[int] = []
+    checksums: list[int] = []
+    cuts: list[int] = []
+    repeats: list[int] = []
+    stated, contents, fields = [0, 0], Contents(), FieldRepeats()
     interlaced = size_changes = repaired = False
+    may_be_film = find_pulldown and any(29 < rate < 31 for rate in source.clock.rates)
+
+    def result(count: int, next_tick: int | None) -> Scan:
+        first_s, duration_s, rate = _timing(source, chosen, ticks[:count], next_tick, None if repaired else stated)
+        return Scan(
+            ticks=ticks[:count],
+            checksums=checksums[:count],
+            cuts=[index for index in cuts if index < count],
+            repeats=[index for index in repeats if index < count],
+            time_base=source.clock.time_base,
+            start_s=first_s,
+            duration_s=duration_s,
+            rate=rate,
+            interlaced=interlaced,
+            size_changes=size_changes,
+            contents=contents,
+            repeats_fields=fields.suspected,
+            seekable=not repaired,
+            entry_tick=chosen.entry_tick,
+        )
+
+    def so_far() -> Scan:
+        return result(len(ticks) - 1, ticks[-1]) if len(ticks) > 1 else result(1, None)
+
     for index, ((frame, tick, made_up), cut, repeat) in enumerate(mark_frames(chosen, find_cuts=find_cuts)):
         check_size(frame.width, frame.height, source.name)
         ticks.append(tick)
@@ -167,37 +217,29 @@ def scan(
         stated = [stated[1], frame.duration or 0]
         interlaced |= frame.interlaced_frame
         size_changes |= (frame.width, frame.height) != (source.picture.width, source.picture.height)
+        contents = contents.including(frame)
+        if may_be_film:
+            fields.add(frame)
         repaired = made_up
-        on_frame(index + 1)
-    first_s, duration_s, rate = _timing(source, chosen, ticks, [0, 0] if repaired else stated, repaired)
-    return Scan(
-        ticks=ticks,
-        checksums=checksums,
-        cuts=cuts,
-        repeats=repeats,
-        time_base=source.clock.time_base,
-        start_s=first_s,
-        duration_s=duration_s,
-        rate=rate,
-        interlaced=interlaced,
-        size_changes=size_changes,
-        seekable=not repaired,
-        entry_tick=chosen.entry_tick,
-    )
+        on_frame(index + 1, so_far)
+    return result(len(ticks), chosen.next_tick)
 
 
 def _timing(
-    source: Source, chosen: TimeRange, ticks: list[int], stated: list[int], repaired: bool
+    source: Source, chosen: TimeRange, ticks: list[int], next_tick: int | None, stated: list[int] | None
 ) -> tuple[Fraction, Fraction, Fraction | None]:
-    """The start, the duration and the constant rate. `stated` holds the durations that the last two frames claim."""
+    """The start, the duration and the constant rate.
+
+    `stated` holds the durations that the last two frames claim, or is None if the timestamps had to be repaired.
+    """
     clock = source.clock
     steps = [int(step) for step in np.diff(ticks)]
-    rate = constant_rate(list(chain(ticks, [] if chosen.next_tick is None else [chosen.next_tick])), clock)
-    if chosen.next_tick is not None:
-        last = chosen.next_tick - ticks[-1]
-    elif clock.end_tick is not None and clock.end_tick > ticks[-1] and not repaired:
+    rate = constant_rate(list(chain(ticks, [] if next_tick is None else [next_tick])), clock)
+    if next_tick is not None:
+        last = next_tick - ticks[-1]
+    elif clock.end_tick is not None and clock.end_tick > ticks[-1] and stated:
         last = clock.end_tick - ticks[-1]
-    elif stated[1] and (not steps or abs(stated[0] - steps[-1]) <= 1 or (rate is None and stated[1] > 1)):
+    elif stated and stated[1] and (not steps or abs(stated[0] - steps[-1]) <= 1 or (rate is None and stated[1] > 1)):
         last = stated[1]
     else:
         last = statistics.median_low(steps) if steps else 0

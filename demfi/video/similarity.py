@@ -7,6 +7,8 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.lib.stride_tricks import sliding_window_view
 
+from demfi.video.light import LightCurve, is_linear, light_planes
+
 WIDTH, HEIGHT = 128, 72
 _BLOCK_ROWS, _BLOCK_COLUMNS, _REACH = 12, 16, 4  # In pixels of the half-size grey picture.
 _FLAT_LEVELS = 2.0
@@ -15,8 +17,8 @@ _FLAT_LEVELS = 2.0
 class Thumbnail:
     """A frame as 72x128x3 uint8, whatever its shape. All but the plain difference is computed only on demand."""
 
-    def __init__(self, pixels: np.ndarray) -> None:
-        self.pixels = pixels
+    def __init__(self, pixels: np.ndarray, frame: VideoFrame | None = None) -> None:
+        self.pixels, self.frame = pixels, frame
 
     @cached_property
     def grey(self) -> np.ndarray:
@@ -65,8 +67,15 @@ class Thumbnailer:
         self._scaler = VideoReformatter()
 
     def __call__(self, frame: VideoFrame) -> Thumbnail:
-        small = self._scaler.reformat(frame, WIDTH, HEIGHT, "rgb24", interpolation=Interpolation.AREA, threads=1)
-        return Thumbnail(small.to_ndarray())
+        shown = _preview(frame) if is_linear(frame) else frame
+        small = self._scaler.reformat(shown, WIDTH, HEIGHT, "rgb24", interpolation=Interpolation.AREA, threads=1)
+        return Thumbnail(small.to_ndarray(), frame)
+
+
+def _preview(linear: VideoFrame) -> VideoFrame:
+    step = max(1, linear.width // (3 * WIDTH))
+    pixels = LightCurve(high=8).encode([plane[::step, ::step] for plane in light_planes(linear)[:3]])
+    return VideoFrame.from_ndarray(pixels, "rgb48le")
 
 
 def _overlap(picture: np.ndarray, down: int, right: int) -> np.ndarray:

@@ -1,27 +1,32 @@
 """Takes a run of finished frames: into a segment file, numbered images or Y4M."""
 
+import io
 from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
-import av
 import numpy as np
-from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
+from PIL import Image
 
 from demfi.files import atomic_path
+from demfi.video.alpha import add_alpha, without_alpha
 from demfi.video.colour import FULL, Converter, plane_array
 from demfi.video.container import open_output
 from demfi.video.encoding import Encoding
-from demfi.video.images import frame_name
+from demfi.video.image_headers import with_header
+from demfi.video.light import light_frame, light_planes
 
 # Restored RGB, or an input frame that passes through.
 Finished = np.ndarray | VideoFrame
 
+_JPEG_QUALITY = 95
+
 
 class Sink(Protocol):
-    def write(self, frame: Finished) -> None: ...
+    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
+        """`alpha` is given exactly if the encoding has it."""
 
     def finish(self) -> None:
         """After the last frame."""
@@ -32,26 +37,47 @@ class Sink(Protocol):
 
 class _Packer:
     def __init__(self, encoding: Encoding) -> None:
-        self._converter, self._pixels, self._colour = Converter(), encoding.pixels, encoding.colour
+        self._converter, self._encoding, self._stated = Converter(), encoding, encoding.stated_colour
+        self._opaque = without_alpha(encoding.pixels) if encoding.has_alpha else encoding.pixels
 
-    def __call__(self, frame: Finished) -> VideoFrame:
+    def __call__(self, frame: Finished, alpha: np.ndarray | None = None) -> VideoFrame:
+        encoding = self._encoding
+        if encoding.encoder == "exr":
+            return self._linear(frame, alpha)
         if isinstance(frame, VideoFrame):
-            return self._converter.repack(frame, self._pixels, self._colour)
-        return self._converter.from_rgb(frame, self._pixels, self._colour)
+            packed = self._converter.repack(frame, self._opaque, encoding.colour)
+        else:
+            packed = self._converter.from_rgb(frame, self._opaque, encoding.colour)
+        if alpha is not None:
+            packed = add_alpha(packed, alpha, encoding.pixels)
+        self._stated.tag(packed)
+        return packed
+
+    def _linear(self, frame: Finished, alpha: np.ndarray | None) -> VideoFrame:
+        if isinstance(frame, VideoFrame) and isinstance(frame.opaque, VideoFrame):
+            planes = light_planes(frame.opaque)
+            return light_frame(planes[:3] if alpha is None else [*planes, np.ones_like(planes[0])][:4])
+        if isinstance(frame, VideoFrame):
+            frame = self._converter.to_rgb(frame, deep=alpha is None or alpha.dtype == np.uint16)
+        return light_frame(self._encoding.light.decode(frame, alpha))
 
 
 class SegmentSink:
     """A file in which a frame's timestamp is its number over `rate`. The real times are given when joining."""
 
     def __init__(self, path: Path, encoding: Encoding, rate: Fraction) -> None:
-        self._container = open_output(path, "mov" if encoding.encoder == "prores_ks" else "nut")
+        # NUT has no place for these codecs' profiles, nor for VP9's alpha.
+        muxer = "mov" if encoding.encoder in ("prores_ks", "dnxhd") else "nut"
+        self._container = open_output(
+            path, "webm" if encoding.encoder == "libvpx-vp9" and encoding.has_alpha else muxer
+        )
         stream = self._container.add_stream(encoding.encoder, rate)
         assert isinstance(stream, VideoStream)
         encoding.configure(stream.codec_context, rate)
         self._stream, self._pack, self._count = stream, _Packer(encoding), 0
 
-    def write(self, frame: Finished) -> None:
-        packed = self._pack(frame)
+    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
+        packed = self._pack(frame, alpha)
         packed.pts, packed.time_base = self._count, self._stream.codec_context.time_base
         self._count += 1
         self._container.mux(self._stream.encode(packed))
@@ -65,25 +91,33 @@ class SegmentSink:
 
 class ImageSink:
     def __init__(self, folder: Path, encoding: Encoding, first: int) -> None:
-        context = av.CodecContext.create("png", "w")
-        assert isinstance(context, VideoCodecContext)
-        encoding.configure(context, Fraction(1))
-        self._folder, self._context, self._pack, self._next = folder, context, _Packer(encoding), first
+        assert encoding.names is not None
+        self._folder, self._names, self._next = folder, encoding.names, first
+        self._kind, self._header, self._pack = encoding.encoder, bytes.fromhex(encoding.header), _Packer(encoding)
+        self._encoder = None if encoding.encoder == "mjpeg" else encoding.new_encoder(Fraction(1))
 
-    def write(self, frame: Finished) -> None:
-        self._save(self._context.encode(self._pack(frame)))
+    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
+        self._encode(self._pack(frame, alpha))
 
     def finish(self) -> None:
-        self._save(self._context.encode(None))
+        self._encode(None)
 
     def close(self) -> None:
         pass
 
-    def _save(self, packets: list[av.Packet]) -> None:
-        for packet in packets:
-            with atomic_path(self._folder / frame_name(self._next)) as scratch:
-                scratch.write_bytes(bytes(packet))
-            self._next += 1
+    def _encode(self, frame: VideoFrame | None) -> None:
+        if self._encoder is not None:
+            for packet in self._encoder.encode(frame):
+                self._save(with_header(self._kind, bytes(packet), self._header))
+        elif frame is not None:
+            file, image = io.BytesIO(), Image.fromarray(frame.to_ndarray())
+            image.save(file, "JPEG", quality=_JPEG_QUALITY, subsampling="4:4:4", icc_profile=self._header)
+            self._save(file.getvalue())
+
+    def _save(self, image: bytes) -> None:
+        with atomic_path(self._folder / self._names(self._next)) as scratch:
+            scratch.write_bytes(image)
+        self._next += 1
 
 
 class Y4mSink:
@@ -92,7 +126,7 @@ class Y4mSink:
     def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
         self._file, self._pack, self._bits = file, _Packer(encoding), encoding.bits
 
-    def write(self, frame: Finished) -> None:
+    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
         self._file.write(b"FRAME\n")
         for plane in self._pack(frame).planes:
             self._file.write(plane_array(plane, self._bits).tobytes())
@@ -111,5 +145,5 @@ def y4m_header(encoding: Encoding, rate: Fraction) -> bytes:
     return (
         f"YUV4MPEG2 W{encoding.width} H{encoding.height} F{rate.numerator}:{rate.denominator} Ip "
         f"A{aspect.numerator}:{aspect.denominator} C{'420mpeg2' if sampling == '420' else sampling} "
-        f"XCOLORRANGE={'FULL' if encoding.colour.range == FULL else 'LIMITED'}\n"
+        f"XCOLORRANGE={'FULL' if encoding.stated_colour.range == FULL else 'LIMITED'}\n"
     ).encode()

@@ -2,37 +2,31 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Protocol
+from typing import cast
 
 import av
 from av.container import InputContainer
+from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
-from demfi.video.container import PIPE, clock_may_jump, fraction, main_video, open_input
-from demfi.video.damage import Damaged, is_truncated
+from demfi.video.animated_webp import AnimatedWebp, is_animated_webp
+from demfi.video.cadence import Pulldown
+from demfi.video.container import PIPE, StandardInput, clock_may_jump, fraction, main_video, open_input
+from demfi.video.damage import Damaged, is_truncated, is_y4m_truncated
 from demfi.video.images import ImageFolder
 from demfi.video.picture import Picture, check_size
+from demfi.video.pulldown import Film
+from demfi.video.source_protocol import Source
 from demfi.video.timestamps import Clock
 
 DEFAULT_RATE = Fraction(30)
 _FIELD_ORDERS = {2: "tff", 3: "bff", 4: "tff", 5: "bff"}
-
-
-class Source(Protocol):
-    name: str
-    picture: Picture  # Of the first frame.
-    clock: Clock
-    stated_duration_s: Fraction  # A hint only; zero if unknown.
-    field_order: str | None  # `tff` or `bff`, if the stream's header says that it is interlaced.
-
-    def decode(self, near_tick: int | None = None, *, strict: bool = True) -> Generator[VideoFrame, None, None]:
-        """Frames from the start, or from about `near_tick`. Damage raises `Damaged` only if `strict`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,41 +36,58 @@ class Input:
     path: str
     rate: Fraction | None = None  # For frames that have no times of their own.
     accept_damage: bool = False
+    pulldown: Pulldown | None = None  # To be undone.
+    threads: int = 0  # For the decoder. Zero is one for each core.
 
     def open(self) -> Source:
+        if self.pulldown:
+            return Film(VideoFile(self), self.pulldown)
         if self.path != PIPE and Path(self.path).is_dir():
             return ImageFolder(Path(self.path), rate=self.rate or DEFAULT_RATE)
+        if self.path != PIPE and Path(self.path).is_file() and is_animated_webp(Path(self.path)):
+            if self.rate:
+                raise _has_own_times(self.path)
+            return AnimatedWebp(Path(self.path))
         return VideoFile(self)
+
+
+def _has_own_times(name: str) -> DemfiError:
+    return DemfiError(f"{name} has its own timestamps; --input-fps is for images, pipes and raw streams")
 
 
 class VideoFile:
     def __init__(self, given: Input) -> None:
         self._given = given
         self.name = "standard input" if given.path == PIPE else given.path
-        container = open_input(given.path)
+        self._pipe = StandardInput()
+        container = open_input(self._pipe if given.path == PIPE else given.path)
         stream = main_video(container, self.name)
         check_size(stream.codec_context.width, stream.codec_context.height, self.name)
-        self.stream_index = stream.index
+        self.stream_index, codec, profile = stream.index, stream.codec_context.name, stream.codec_context.profile
         self.field_order = _FIELD_ORDERS.get(stream.codec_context.field_order)
         pixel_aspect = fraction(stream.sample_aspect_ratio)
         time_base = fraction(stream.time_base) or Fraction(1, 90000)
         whole_s = Fraction(container.duration or 0, av.time_base)
         self.stated_duration_s = stream.duration * time_base if stream.duration else whole_s
         rates = tuple(fraction(rate) for rate in (stream.guessed_rate, stream.average_rate) if rate) or (DEFAULT_RATE,)
-        starts = [max(0, (s.start_time or 0) * fraction(s.time_base)) for s in container.streams.audio]
+        starts = [max(0, s.start_time or 0) * fraction(s.time_base) for s in container.streams.audio]
         end_tick, may_jump = _stated_end(container, stream), clock_may_jump(container)
 
         frames = self._frames(container, strict=given.path == PIPE)
-        first = next(frames, None)
+        try:
+            first = next(frames, None)
+        except Damaged:
+            first = None
         if first is None:
             raise DemfiError(f"{self.name} has no frame that can be decoded; check that it plays, or copy it again")
         check_size(first.width, first.height, self.name)
-        self.picture = Picture.of(first, pixel_aspect)
+        picture = Picture.of(first, pixel_aspect)
+        self.picture = replace(picture, profile=_mastering_profile(codec, profile, picture))
         if first.best_effort_timestamp is None or given.path == PIPE:
             rate = given.rate or rates[0]
             self.clock = Clock(time_base=1 / rate, rates=(rate,), counted=True)
         elif given.rate:
-            raise DemfiError(f"{self.name} has its own timestamps; --input-fps is for images, pipes and raw streams")
+            raise _has_own_times(self.name)
         else:
             start_s = min([first.best_effort_timestamp * time_base, *starts])
             self.clock = Clock(
@@ -103,6 +114,7 @@ class VideoFile:
             stream.codec_context.thread_count = 1  # With threads, damage is patched differently each time.
         else:
             stream.codec_context.thread_type = av.codec.context.ThreadType.AUTO
+            stream.codec_context.thread_count = self._given.threads
         if near_tick is not None:
             try:
                 container.seek(near_tick, stream=stream)
@@ -119,7 +131,7 @@ class VideoFile:
             stream = main_video(container, self.name)
             # A broadcast recording begins anywhere, and flags each join as corrupt.
             broadcast = clock_may_jump(container)
-            started, read_to = False, 0
+            decoder, started, read_to = _decoder(stream), False, 0
             try:
                 # Mid-stream, an empty packet is a dropped frame, but it would end the decoder.
                 for packet in chain((packet for packet in container.demux(stream) if packet.size), [None]):
@@ -128,7 +140,7 @@ class VideoFile:
                         if strict and packet.is_corrupt and not broadcast:
                             raise Damaged("truncated or corrupt")
                     try:
-                        frames = stream.codec_context.decode(packet)
+                        frames = decoder.decode(packet)
                     except av.FFmpegError:
                         if strict and started:
                             raise
@@ -141,8 +153,33 @@ class VideoFile:
             except av.FFmpegError:
                 if strict:
                     raise Damaged("truncated or corrupt") from None
-            if strict and self._given.path != PIPE and is_truncated(Path(self._given.path), container, read_to):
+            if strict and self._is_truncated(container, read_to):
                 raise Damaged("truncated")
+
+    def _is_truncated(self, container: InputContainer, read_to: int) -> bool:
+        if self._given.path == PIPE:
+            return is_y4m_truncated(self._pipe.size, read_to)
+        return is_truncated(Path(self._given.path), container, read_to)
+
+
+def _decoder(stream: VideoStream) -> VideoCodecContext:
+    """FFmpeg's own VP8 and VP9 decoders pass over the alpha plane, which libvpx reads."""
+    own = stream.codec_context
+    library = {"vp8": "libvpx", "vp9": "libvpx-vp9"}.get(own.name)
+    if library is None or all(key.lower() != "alpha_mode" for key in stream.metadata):
+        return own
+    decoder = cast(VideoCodecContext, av.CodecContext.create(library, "r"))
+    decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
+    return decoder
+
+
+def _mastering_profile(codec: str, stated: str | None, picture: Picture) -> str:
+    name = (stated or "").lower().replace(" ", "_")
+    if codec == "prores":
+        return "4444xq" if name == "xq" else name
+    if codec == "dnxhd" and not name.startswith("dnxhr"):  # DNxHD has fixed sizes and rates, so it becomes DNxHR.
+        return "dnxhr_hq" if picture.bits == 8 else "dnxhr_hqx" if picture.chroma == "422" else "dnxhr_444"
+    return name if codec == "dnxhd" else ""
 
 
 def _stated_end(container: InputContainer, stream: VideoStream) -> int | None:

@@ -25,6 +25,8 @@ _STALE_TAGS = (
     "minor_version",
     "compatible_brands",
 )
+# Tags that are worked out anew for the output.
+_REMADE_TAGS = ("timecode", "stereo_mode", "alpha_mode")
 # Audio before zero primes its decoder. More than this was trimmed away in an editor, and must stay unheard.
 _PRIMING_S = Fraction(1, 20)
 _MILLISECOND = Fraction(1, 1000)
@@ -59,7 +61,8 @@ class StreamCopier(Protocol):
 
 
 def fresh_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {key: value for key, value in tags.items() if not key.lower().startswith(_STALE_TAGS)}
+    stale = {key for key in tags if key.lower().startswith(_STALE_TAGS) or key.lower() in _REMADE_TAGS}
+    return {key: value for key, value in tags.items() if key not in stale}
 
 
 def label_like(stream: Stream, template: Stream) -> None:

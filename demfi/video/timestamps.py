@@ -10,6 +10,7 @@ import numpy as np
 _USUAL_RATES = [Fraction(rate) for rate in (24, 25, 30, 48, 50, 60, 100, 120, 240, 10, 12, 15, 18, 20)] + [
     Fraction(rate * 1000, 1001) for rate in (24, 30, 48, 60, 120, 240, 15)
 ]
+_FILM_RATE = Fraction(24000, 1001)
 LONGEST_GAP_S = 10  # Where the clock may jump, a longer gap is closed.
 
 
@@ -70,4 +71,16 @@ def constant_rate(ticks: Sequence[int], clock: Clock) -> Fraction | None:
         if error_ticks(rate) <= 1.001:
             return rate
     steps = np.diff(elapsed)
+    if _is_flagged_pulldown(steps * float(clock.time_base * _FILM_RATE)):
+        return _FILM_RATE
     return 1 / (int(steps[0]) * clock.time_base) if (steps == steps[0]).all() else None
+
+
+def _is_flagged_pulldown(steps: np.ndarray) -> bool:
+    """DVDs store whole film frames, and flags that show them for two fields and for three in turn."""
+    fields = steps * 2.5
+    whole = np.rint(fields)
+    drift = np.cumsum(whole - 2.5)
+    return len(steps) >= 4 and bool(
+        (np.abs(fields - whole) < 0.1).all() and (np.abs(whole - 2.5) < 1).all() and np.ptp(drift) <= 2
+    )

@@ -40,7 +40,7 @@ def plan_tracks(path: str, target: Format, retiming: Retiming) -> list[Track]:
             stream.index
             for stream in container.streams.data
             if (chapters and stream.name == "bin_data" and stream.metadata.get("handler_name") != "GoPro MET")
-            or ("timecode" in stream.metadata and target.display_matrix and not retiming.cuts)
+            or "timecode" in stream.metadata
         }
         choices = [list(_choices(s, target, retiming)) for s in container.streams if s.index not in {main, *remade}]
     tracks = [next(t for t in ways if t.action == "drop" or _rehearse(path, t, target, retiming)) for ways in choices]

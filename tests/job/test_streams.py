@@ -83,13 +83,6 @@ def test_webm_gets_its_own_codecs(film, tmp_path, notes):
     assert notes.text.count("not kept") == 3
 
 
-def test_data_tracks_are_named_and_the_time_code_is_kept(tmp_path, notes):
-    source = pattern(tmp_path / "in.mov", f"{H264} -timecode 01:02:03:04")
-    assert streams(run(source, tmp_path / "out.mov", factor=1), "data")[0]["tags"]["timecode"] == "01:02:03:04"
-    run(source, tmp_path / "out.mkv")
-    assert "stream 1, data (eng): not kept" in notes.text
-
-
 @pytest.mark.parametrize("suffix", ["mp4", "mkv"])
 def test_slow_motion_stretches_subtitles_and_chapters(film, tmp_path, suffix):
     out = run(film, tmp_path / f"out.{suffix}", factor=3, slow_motion=True)

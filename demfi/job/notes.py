@@ -1,0 +1,65 @@
+"""What the user is told before the work starts."""
+
+from collections.abc import Iterator
+
+from demfi.job.options import Options
+from demfi.job.output_spec import OutputSpec
+from demfi.video import viewing
+from demfi.video.cadence import Pulldown
+from demfi.video.encoder_choice import keeps_static_hdr
+from demfi.video.formats import GIF, IMAGES, Format
+from demfi.video.image_types import HOLD_ICC
+from demfi.video.scan import Scan
+
+
+def notes(spec: OutputSpec, target: Format, options: Options) -> Iterator[str]:
+    geometry, encoding, picture = spec.geometry, spec.encoding, spec.picture
+    stored, contents = geometry.stored, picture.contents
+    if contents.transparent and not encoding.has_alpha:
+        kind = "JPEG" if target is IMAGES else f"{target.name} with this codec" if target.alpha else target.name
+        yield f"transparency is not kept, since {kind} cannot hold it; .mov, .mkv, .webm and PNG keep it by default"
+    elif contents.transparent and target is GIF:
+        yield "GIF has no partial transparency, so soft edges become hard; WebP keeps them"
+    if spec.stretch != 1:
+        yield _speed(spec, options)
+    if geometry.deinterlace:
+        yield "the video is interlaced, so it is deinterlaced first"
+    if geometry.square and stored.pixel_aspect != 1:
+        yield f"the picture is scaled to square pixels, since {target.name} cannot state their shape with this codec"
+    if contents.light and encoding.encoder != "exr":
+        clipped = "; values above 1 are clipped, which EXR avoids" if contents.light[1] > 1 else ""
+        yield f"linear light is converted to sRGB{clipped}"
+    elif stored.bits > encoding.bits:
+        yield f"{stored.bits}-bit input is written in {encoding.bits} bits; --lossless with .mkv keeps them all"
+    if contents.beyond_range and not encoding.wide:
+        yield "levels above white or below black are clipped, since RGB cannot hold them"
+    holds_icc = "icc" in target.viewing or encoding.encoder in HOLD_ICC
+    lost = [
+        *stored.lost,
+        *(["static HDR metadata"] if stored.hdr and not keeps_static_hdr(encoding, target) else []),
+        *(["the ICC profile"] if picture.viewing.icc and not holds_icc else []),
+        *viewing.not_held(picture, target),
+        *spec.tags.lost,
+    ]
+    if lost:
+        yield f"not kept: {', '.join(lost)}"
+
+
+def scan_notes(found: Scan, pulldown: Pulldown | None, spec: OutputSpec, options: Options) -> Iterator[str]:
+    stored = spec.geometry.stored
+    if pulldown:
+        yield f"3:2 pulldown is undone, giving film at {float(pulldown.rate) * 0.8:.5g} fps; --no-pulldown leaves it"
+    if found.size_changes:
+        yield f"the size changes midway; all frames are scaled to {stored.width}x{stored.height}"
+    if found.rate is None and spec.constant_rate and not options.fps:
+        yield f"the variable rate becomes a constant {float(spec.rate):.5g} fps, as this output needs"
+
+
+def _speed(spec: OutputSpec, options: Options) -> str:
+    length = f"{float(spec.stretch):.4g} times as long"
+    line = (
+        f"the output plays at {float(spec.rate):.5g} fps and {float(100 / spec.stretch):.4g}% speed, so it is {length}"
+    )
+    if options.slow_motion and options.fps:
+        return f"{line}; for a file of {float(options.fps):.5g} fps, give --speed instead of --slow-motion"
+    return line

@@ -1,0 +1,50 @@
+"""Reads what FFmpeg attaches to a decoded frame beside its pixels."""
+
+import io
+from fractions import Fraction
+
+import av
+from av.sidedata.sidedata import SideDataContainer, Type
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import VideoFrame
+from PIL import Image
+
+from demfi.video.filters import Filter, filtered
+
+_EXIF = 31  # PyAV 18 has no name for it.
+_KINDS = 40  # FFmpeg numbers its kinds from zero, and has fewer than this.
+# Kinds that describe single frames, and so cannot be given to new ones.
+PER_FRAME = {
+    Type.DOVI_METADATA: "Dolby Vision metadata",
+    Type.DYNAMIC_HDR_PLUS: "HDR10+ metadata",
+    Type.DYNAMIC_HDR_VIVID: "HDR Vivid metadata",
+    Type.A53_CC: "closed captions inside the video",
+    Type.AFD: "the active format description",
+    Type(_EXIF): "EXIF data",
+}
+
+
+def read(frame: VideoFrame, *kinds: Type) -> dict[Type, bytes]:
+    """Those of `kinds` that the frame has. For the ICC profile, use `icc_profile`.
+
+    Merely listing an entry that has tags of its own, as a PNG's profile has, makes PyAV 18 free them twice and end the
+    process. So every other kind is removed first.
+    """
+    others = set(range(_KINDS)) - {kind.value for kind in kinds}
+    filters: list[Filter] = [("sidedata", {"mode": "delete", "type": str(number)}) for number in others]
+    # Not `frame.side_data`, which ties the frame into a reference cycle.
+    entries = SideDataContainer(filtered(frame, filters))  # type: ignore[call-arg]
+    return {kind: bytes(entries[kind]) for kind in entries}
+
+
+def icc_profile(frame: VideoFrame) -> bytes:
+    """Empty if there is none. It is read from a PNG of one pixel, for the reason that `read` gives."""
+    pixel = filtered(frame, [("scale", {"w": "1", "h": "1", "flags": "neighbor"}), ("format", {"pix_fmts": "rgb24"})])
+    encoder = av.CodecContext.create("png", "w")
+    assert isinstance(encoder, VideoCodecContext)
+    encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = 1, 1, "rgb24", Fraction(1)
+    (packet,) = [*encoder.encode(pixel), *encoder.encode(None)]
+    try:
+        return Image.open(io.BytesIO(bytes(packet))).info.get("icc_profile") or b""
+    except (ValueError, OSError):  # Larger than Pillow takes.
+        return b""
