@@ -93,6 +93,8 @@ class Window:
     """Names for the two middle frames, each with its neighbours. `deblur` need not run again for an equal name."""
     tile: int = 0
     """Which tile of its frames this is. With the `released` FAC, all but the first use the first one's `corner`."""
+    ahead: bool = False
+    """Whether the next window, which is of the same size, may be drawn early, and there is memory for both."""
     plane: int = 0
     """Tells a video's colours from its alpha plane, whose windows alternate."""
 
@@ -137,6 +139,8 @@ class Backend(Protocol):
     """PyTorch tensors on this device may be a window's frames; its results are then tensors there too."""
     takes_yuv: bool
     """Whether it converts a codec's planes on its device. On a CPU, FFmpeg is quicker at that."""
+    works_ahead: bool
+    """Whether it pays to hand it a window before the last one's results are drawn."""
 
     def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
         """Yield one result for each pass of each window, in order. Windows may differ in size and type.

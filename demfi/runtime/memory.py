@@ -44,6 +44,7 @@ class MemoryPlan:
             raise DemfiError(f"tile is {tile}; give a width and a height that are multiples of {SIZE_MULTIPLE}")
         self._backend = backend
         self._max_memory = max_memory
+        self._twice: dict[Size, bool] = {}
         self._asked = tile
         self._overlap = backend.settings.description.tile_overlap_px
         self._tiles: dict[Size, Size] = {}
@@ -63,6 +64,13 @@ class MemoryPlan:
     def grid_for(self, width: int, height: int) -> Grid | None:
         tile = self.tile_for(width, height)
         return Grid(width=width, height=height, tile=tile, overlap=self._overlap) if tile else None
+
+    def fits_twice(self, width: int, height: int) -> bool:
+        """Whether there is room to work on two whole frames of this size at a time."""
+        if (width, height) not in self._twice:
+            free = int(self._backend.free_memory() * USABLE_SHARE[self._kind])
+            self._twice[width, height] = 2 * self.memory_for(width, height) <= min(free, self._max_memory or free)
+        return self._twice[width, height] and not self.tile_for(width, height)
 
     def tile_for(self, width: int, height: int) -> Size | None:
         tile = self._extent(width, height)

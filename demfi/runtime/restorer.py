@@ -97,7 +97,7 @@ class Restorer:
     ) -> Generator[Picture, None, None]:
         """`factor` sharp frames for each one of a single shot. It is lazy, and holds only a few frames.
 
-        A frame's results follow once the next two frames have come. A GPU reads one more, to work ahead, unless `live`.
+        A frame's results follow once the next two frames have come. One more is read, to work ahead, unless `live`.
         """
         if not isinstance(factor, Integral) or not 1 <= factor <= MAX_FACTOR:
             raise DemfiError(f"factor is {factor!r}; use a whole number from 1 to {MAX_FACTOR}")
@@ -128,7 +128,7 @@ class Restorer:
     @property
     def works_ahead(self) -> bool:
         """Whether it pays to hand the backend a window before the last one's results are drawn."""
-        return self.info.device != "cpu"
+        return self.backend.works_ahead
 
     def frame_core(self, settings: CoreSettings) -> FrameCore:
         """For demfi's own hosts, which have checked their frames and need no copies."""

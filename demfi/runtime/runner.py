@@ -23,11 +23,12 @@ PASSES_AT_ONCE = 16
 @dataclasses.dataclass
 class _Job:
     window: Window
+    ahead: bool
     done: int = 0
     """Passes whose results the caller has."""
 
-    def rest(self) -> Window:
-        return dataclasses.replace(self.window, passes=self.window.passes[self.done :])
+    def rest(self, *, ahead: bool) -> Window:
+        return dataclasses.replace(self.window, passes=self.window.passes[self.done :], ahead=ahead)
 
 
 class Runner:
@@ -49,7 +50,7 @@ class Runner:
     ) -> Generator[tuple[W, Iterator[Sharp]], None, None]:
         """Each window with its results, which run as they are drawn. Draw them all before the next window.
 
-        The windows are of one size. `look_ahead` lets a GPU start on the next one early.
+        The windows are of one size. `look_ahead` lets the backend start on the next one early.
         """
         source = iter(windows)
         jobs: deque[_Job] = deque()
@@ -64,7 +65,7 @@ class Runner:
         try:
             while True:
                 # The source is only ever read here, so its errors and its waits are not the backend's.
-                jobs.extend(map(_Job, islice(source, 1 + look_ahead - len(jobs))))
+                jobs.extend(_Job(window, look_ahead) for window in islice(source, 1 + look_ahead - len(jobs)))
                 if not jobs:
                     return
                 yield cast(W, jobs[0].window), results(jobs[0])
@@ -104,7 +105,8 @@ class Runner:
         while True:
             if self._results is None or self._owner is not jobs:
                 self._stop()
-                feed, grid = _feed(jobs), self.plan.grid_for(width, height)
+                grid = self.plan.grid_for(width, height)
+                feed = _feed(jobs, ahead=jobs[0].ahead and self.plan.fits_twice(width, height))
                 self._results = self._run_tiled(feed, grid) if grid else self.backend.run(feed)
                 self._owner = jobs
             try:
@@ -134,7 +136,7 @@ class Runner:
                 del results
 
 
-def _feed(jobs: deque[_Job]) -> Iterator[Window]:
+def _feed(jobs: deque[_Job], *, ahead: bool) -> Iterator[Window]:
     """The waiting windows, and those that join them meanwhile. It ends, rather than waits, when there are no more."""
     last = None
     while True:
@@ -143,7 +145,7 @@ def _feed(jobs: deque[_Job]) -> Iterator[Window]:
             return
         last = jobs[following]
         if last.done < len(last.window.passes):
-            yield last.rest()
+            yield last.rest(ahead=ahead)
 
 
 def _release(error: BaseException | None) -> None:

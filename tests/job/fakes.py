@@ -19,6 +19,7 @@ class _Backend:
     """Asks its restorer for each picture."""
 
     settings, max_size, tensor_device, takes_yuv = TINY_PAPER, None, None, False
+    works_ahead = False
 
     def __init__(self, owner):
         self.owner = owner

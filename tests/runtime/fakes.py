@@ -16,6 +16,7 @@ class CrossFade:
 
     def __init__(self, *, device="cpu", precision="fp32", settings=TINY_PAPER, free=10**12, max_size=None):
         self.info = BackendInfo(backend="fake", device=device, precision=precision, boosts=0, model_hash="0" * 64)
+        self.works_ahead = device != "cpu"
         self.settings, self.free, self.max_size = settings, free, max_size
         self.fails = lambda window, one: False
         self.windows, self.runs, self.open_runs, self.closed = [], 0, 0, False

@@ -1,10 +1,14 @@
 """Runs a bundle's graphs in ONNX Runtime, on the CPU or through CUDA."""
 
 import dataclasses
+import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Executor, Future
 from functools import partial
-from typing import cast
+from itertools import groupby
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -17,7 +21,17 @@ from demfi.runtime.ort import arena
 from demfi.runtime.ort.conversion import DeviceConversion, HostConversion
 from demfi.runtime.ort.library import load_library, prints_to_stderr, probe
 from demfi.runtime.ort.session import Session, Value, memory_errors
+from demfi.runtime.ort.workers import SIDE_BY_SIDE, Seat, Workers
 from demfi.runtime.pixels import enlarge_flows
+
+Values = dict[str, Value]
+
+
+class _Started(NamedTuple):
+    window: Window
+    conversion: HostConversion
+    first_stage: list[Future[Values]]
+    """Of `deblur` for the two middle frames, or else of `encode`."""
 
 
 class OrtBackend:
@@ -39,8 +53,12 @@ class OrtBackend:
         self._reference = reference
         tuned = device == "cpu" and not reference
         self._form = Form(precision=precision or bundle.precision, target="cpu" if tuned else "any")
-        self._sessions: dict[tuple[Stage, Form], Session] = {}
-        self._deblurred = LastDeblurred[dict[str, Value]]()
+        self._sessions: dict[tuple[Stage, Form, Seat], Session] = {}
+        self._opening = threading.Lock()
+        self._workers = Workers(self._threads)
+        self._corner: Values = {}
+        self.works_ahead = tuned and self._threads > 1
+        self._deblurred = LastDeblurred[Future[Values]]()
         self.settings = bundle.settings
         self.max_size = bundle.size
         self.takes_yuv = device != "cpu"
@@ -60,32 +78,57 @@ class OrtBackend:
             self._session("align")  # Only a session shows whether CUDA really starts.
 
     def run(self, windows: Iterable[Window]) -> Generator[Sharp, None, None]:
-        corner: dict[str, Value] = {}
-        for window in windows:
-            height, width = window.frames[0].shape[:2]
-            conversion = self._prepare(self.max_size or padded_size((width, height)))
-            with memory_errors():
-                features = self._per_frame(window, conversion.pack)
-            takes_corner = bool(window.tile and corner)
-            features |= self._session("encode", corner=takes_corner).run(features | corner)
-            features.pop("frames", None)
-            if "corner" in features:
-                corner = {"corner": features["corner"]}
-            for one in window.passes:
-                yield self._synthesize(features, one, window, conversion)
-            del features
+        for ahead, group in groupby(windows, lambda window: window.ahead and self.works_ahead):
+            count = SIDE_BY_SIDE if ahead else 1
+            started: deque[_Started] = deque()
+            with self._workers.open(count) as pool, memory_errors():
+                for window in group:
+                    started.append(self._start(window, pool))
+                    if len(started) == count:
+                        yield from self._finish(started.popleft(), pool, count)
+                while started:
+                    yield from self._finish(started.popleft(), pool, count)
 
-    def _per_frame(self, window: Window, pack: Callable[[Sequence[Pixels]], Value]) -> dict[str, Value]:
-        """What `encode` takes."""
+    def _start(self, window: Window, pool: Executor) -> _Started:
+        height, width = window.frames[0].shape[:2]
+        conversion = self._prepare(self.max_size or padded_size((width, height)))
+
+        def deblur(frames: Sequence[Pixels]) -> Values:
+            return self._session("deblur").run({"frames": conversion.pack(frames)})
+
         if "deblur" not in self._bundle.stages:
-            return {"frames": pack(window.frames)}
-        deblur = self._session("deblur").run
-        first = self._deblurred.take(window) or deblur({"frames": pack(window.frames[:3])})
-        second = deblur({"frames": pack(window.frames[1:])})
+            encoding = pool.submit(lambda: self._encode({"frames": conversion.pack(window.frames)}, window))
+            return _Started(window, conversion, [encoding])
+        first = self._deblurred.take(window)
+        if first is None or (first.done() and first.exception()):
+            first = pool.submit(deblur, window.frames[:3])
+        second = pool.submit(deblur, window.frames[1:])
         self._deblurred.keep(window, second)
-        return paired(first, second)
+        return _Started(window, conversion, [first, second])
 
-    def _synthesize(self, features: dict[str, Value], one: Pass, window: Window, conversion: HostConversion) -> Sharp:
+    def _finish(self, started: _Started, pool: Executor, count: int) -> Generator[Sharp, None, None]:
+        window, conversion, first_stage = started
+        if "deblur" in self._bundle.stages:
+            features = paired(*(each.result() for each in first_stage))
+            features |= pool.submit(self._encode, features, window).result()
+        else:
+            features = first_stage[0].result()
+        running: deque[Future[Sharp]] = deque()
+        for one in window.passes:
+            running.append(pool.submit(self._synthesize, features, one, window, conversion))
+            if len(running) == count:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    def _encode(self, given: Values, window: Window) -> Values:
+        corner = self._corner if window.tile else {}
+        features = self._session("encode", corner=bool(corner)).run(given | corner)
+        if "corner" in features:
+            self._corner = {"corner": features["corner"]}
+        return features
+
+    def _synthesize(self, features: Values, one: Pass, window: Window, conversion: HostConversion) -> Sharp:
         height, width = window.frames[0].shape[:2]
         values: dict[str, Value] = features | {"t": np.full((1, 1, 1, 1), one.t, np.float32)}
         values |= self._session("align").run(values)
@@ -121,7 +164,7 @@ class OrtBackend:
         used = bool(self._sessions)
         self._sessions.clear()
         self._deblurred.clear()
-        self._conversion = None
+        self._conversion, self._corner = None, {}
         if used and self.info.device == "cpu":
             arena.release()
 
@@ -140,12 +183,14 @@ class OrtBackend:
 
     def _session(self, stage: Stage, *, st_only: bool = False, corner: bool = False) -> Session:
         form = dataclasses.replace(self._form, st_only=st_only, corner=corner)
-        if (stage, form) not in self._sessions:
-            self._sessions[stage, form] = Session(
-                self._bundle.graph(stage, form).onnx,
-                device=self.info.device,
-                precision=self.info.precision,
-                threads=self._threads,
-                reference=self._reference,
-            )
-        return self._sessions[stage, form]
+        key = stage, form, self._workers.seat
+        with self._opening:
+            if key not in self._sessions:
+                self._sessions[key] = Session(
+                    self._bundle.graph(stage, form).onnx,
+                    device=self.info.device,
+                    precision=self.info.precision,
+                    threads=self._workers.seat.threads,
+                    reference=self._reference,
+                )
+            return self._sessions[key]

@@ -78,7 +78,7 @@ class CheckedBackend:
     def _adopt(self, backend: Backend) -> None:
         self.current = backend
         self.info, self.settings, self.max_size = backend.info, backend.settings, backend.max_size
-        self.takes_yuv = backend.takes_yuv
+        self.takes_yuv, self.works_ahead = backend.takes_yuv, backend.works_ahead
         self._passed: set[Size] = set()
 
     def prepare(self, width: int, height: int) -> None:

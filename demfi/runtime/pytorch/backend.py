@@ -58,7 +58,7 @@ class TorchBackend:
         self._threads = threads or min(host.cpu_count(), torch.get_num_threads())
         self.settings = net.settings
         self.tensor_device: str | None = device
-        self.takes_yuv = device != "cpu"
+        self.takes_yuv = self.works_ahead = device != "cpu"
         self._colour = DeviceArithmetic(self._device)
         self.info = BackendInfo(
             backend="torch",
