@@ -18,14 +18,17 @@ from tests.video.clips import H264, decode, encode, ffmpeg, pan, streams
 PYTHON = "3.13"
 # No prompts for .NET or a browser, no debugger's window, and Microsoft's own C library, all of which NumPy needs.
 OVERRIDES = "mscoree=;mshtml=;ucrtbase=n,b;winedbg.exe="
+OLD_TYPER = "typer==0.19.*"  # The newest needs pydantic-core, and Wine 8 loads no extension that is written in Rust.
 
 
 class Windows:
     def __init__(self, folder):
         assert shutil.which("wine"), "install Wine, such as Debian's wine and wine64"
         self._python = conda_forge("windows", f"python {PYTHON}.*", "--platform", "win-64") / "python.exe"
+        # Wine 8 aborts inside this optional module, which `platform` does without.
+        (self._python.parent / "DLLs/_wmi.pyd").unlink(missing_ok=True)
         target = ("--target", folder / "site", "--python-platform", "windows", "--python-version", PYTHON)
-        run(*UV, "pip", "install", *target, f"{build_wheel(folder / 'source')}[cpu]", cwd=folder)
+        run(*UV, "pip", "install", *target, f"{build_wheel(folder / 'source')}[cpu]", OLD_TYPER, cwd=folder)
         self.environment = outside() | {
             "WINEPREFIX": str(folder / "prefix"),
             "WINEDEBUG": "-all",
