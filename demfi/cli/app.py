@@ -1,6 +1,7 @@
 """The `demfi` command: finds the subcommand, and turns a user's mistake into one line."""
 
 import importlib
+import io
 import logging
 import signal
 import sys
@@ -86,6 +87,8 @@ def fail(message: str) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page, which lacks most letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("demfi")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

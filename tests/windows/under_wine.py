@@ -37,6 +37,12 @@ class Windows:
             "LC_ALL": "C.UTF-8",  # How Wine reads the names of files.
         }
         del self.environment["DEMFI_CACHE"]
+        # Started apart, Wine's services stay up between commands and do not hold a command's pipes open.
+        (folder / "prefix").mkdir()
+        for command in (["wineserver", "--persistent"], ["wine", "wineboot", "--init"]):
+            subprocess.run(
+                command, env=self.environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
+            )
 
     def start(self, *arguments, cwd):
         """With pipes: Wine cannot hand a Windows Python a redirected file."""
@@ -97,7 +103,9 @@ def test_a_killed_job_resumes(windows, tmp_path):
 
 def test_a_pipe(windows, tmp_path):
     """Its bytes include line feeds and Ctrl-Z, which a pipe in text mode would change."""
-    source = encode(tmp_path / "in.y4m", pan(0, 6), "-pix_fmt yuv420p")
+    frames = np.stack(pan(0, 6))
+    frames[:, :8] = np.arange(frames.shape[2])[:, None]
+    source = encode(tmp_path / "in.y4m", frames, "-pix_fmt yuv420p")
     assert {0x0A, 0x1A} <= set(source.read_bytes())
     out, _ = windows.demfi("run", "-", "-", cwd=tmp_path, stdin=source.read_bytes())
     assert out.startswith(b"YUV4MPEG2 ")
