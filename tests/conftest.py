@@ -2,6 +2,7 @@ import ctypes
 import logging
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ TINY_LITE = ModelSettings(
     architecture="lite", channels=8, extraction_blocks=1, residual_blocks=1, train_boosts=1, boosts=1
 )
 ROOT = Path(__file__).parents[1]
+SHARED_FOLDER = "DEMFI_TEST_SHARED"
 
 # `make test` puts ffmpeg, and a C++ compiler if there is none, beside this environment's own commands.
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -24,6 +26,14 @@ def has_gpu():
         return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
     except OSError:
         return False
+
+
+def pytest_configure(config):
+    """One scratch folder for the whole run. Workers inherit its name."""
+    if SHARED_FOLDER not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="demfi-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ[SHARED_FOLDER] = folder.name
 
 
 def pytest_runtest_setup(item):

@@ -2,6 +2,7 @@ import copy
 import dataclasses
 import json
 import tracemalloc
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from demfi.calibration.calibrate import MIN_PSNR_DB, calibrate
 from demfi.calibration.footage import sample_footage
 from demfi.calibration.ranges import record_ranges
 from demfi.calibration.runner import Judge
+from demfi.calibration.search import Search
 from demfi.calibration.table import Table
 from demfi.errors import DemfiError
 from demfi.export.bundle import export_bundle
@@ -29,6 +31,22 @@ from tests.bundles import random_net, tiny
 from tests.conftest import TINY_PAPER
 
 SMALL = dataclasses.replace(TINY_PAPER, residual_blocks=0, boosts=1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def sensitivities_measured_once():
+    """They are most of a calibration's time, and several tests need the same ones."""
+    measure, known = Search.sensitivities, {}
+
+    def recall(search, layers, samples):
+        patches = [sample.path.read_bytes() for sample in samples]
+        key = repr((search.precision, search.method, search.ranges, layers, hash(tuple(patches))))
+        if key not in known:
+            known[key] = measure(search, layers, samples)
+        return dict(known[key])
+
+    with patch.object(Search, "sensitivities", recall):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +133,7 @@ def test_a_choice_that_fails_on_the_held_out_patches_is_cut_back(int8, clip, tmp
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_a_budget_that_cannot_be_met_writes_nothing(cli, clip, tmp_path, precision):
     model = tiny(SMALL)[1].folder
-    options = ["--precision", precision, "--min-psnr", 150, "--samples", 3]
+    options = ["--precision", precision, "--min-psnr", 150, "--samples", 6]
     result = cli("calibrate", clip, "--model", model, "--out", tmp_path / "out", *options)
     assert result.status == 2
     assert "the budget of 150 dB against FP32 cannot be met" in result.err.splitlines()[-1]
