@@ -4,11 +4,13 @@ import atexit
 import functools
 import shutil
 import tempfile
+from unittest.mock import patch
 
 import torch
 
 from demfi.export.bundle import export_bundle
 from demfi.model.network import DeMFI
+from tests.tools.traces import shared_trace
 
 
 def random_net(settings, seed=0):
@@ -28,4 +30,5 @@ def tiny(settings, **options):
     folder = tempfile.mkdtemp(prefix="demfi-test-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     net = random_net(settings)
-    return net, export_bundle(net, folder, **options)
+    with patch("demfi.export.bundle.trace_stages", shared_trace):
+        return net, export_bundle(net, folder, **options)

@@ -101,7 +101,7 @@ def test_forms_need_no_pytorch_and_are_the_same_in_another_process():
 @pytest.mark.parametrize(
     ("form", "message"),
     [
-        (Form(precision="fp32"), "give fp16, not fp32.*demfi export"),
+        (Form(precision="fp32"), "gives fp16, not fp32.*demfi export"),
         (Form(precision="int8"), "demfi calibrate --precision int8"),
         (Form(sampling="native"), "samples with Gather"),
         (Form(size=(64, 64)), "fixed at 96x64, not 64x64"),
