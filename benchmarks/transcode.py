@@ -1,9 +1,10 @@
-"""All that surrounds the network, against ffmpeg doing the same transcode through RGB.
+"""All that surrounds the network, against ffmpeg's plain YUV transcode with the same encoder.
 
-    python benchmarks/transcode.py [VIDEO] [--frames N] [--repeats N]
+    python benchmarks/transcode.py [VIDEO] [--frames N] [--repeats N] [--factor N ...]
 
-The network is replaced by one that returns its input. demfi's time includes its scan for cuts and the joining of
-segments. Both use the same encoder settings and the same accurate colour conversion. Needs `ffmpeg` on the path.
+The network is replaced by one that returns a copy of its input: as YUV planes, as a GPU's backend takes and gives them,
+or as RGB, as a CPU's does. demfi's time includes its scan for cuts and the joining of segments. Above x1, both write
+each frame several times. Needs `ffmpeg` on the path.
 """
 
 import argparse
@@ -12,29 +13,48 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import demfi
-from demfi.runtime.backend import BackendInfo
+from demfi.bundle.settings import PRESETS
+from demfi.runtime.backend import BackendInfo, Sharp
+from demfi.runtime.restorer import Restorer
 from demfi.video.encoder_choice import choose_encoding
 from demfi.video.encoders import Quality
 from demfi.video.formats import MP4
 from demfi.video.source import Input
+from demfi.yuv import Yuv
 
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]
+RATE = 30
 
 
 class Identity:
+    """A backend. Every new frame is the input frame before it."""
+
     info = BackendInfo(backend="identity", device="cpu", precision="fp32", boosts=0, model_hash="")
+    settings, max_size, tensor_device = PRESETS["lite"], None, None
 
-    def shot(self, items):
-        return (frame for frame, times in items for _ in times)
+    def __init__(self, *, takes_yuv):
+        self.takes_yuv = takes_yuv
 
-    def prepare(self, width, height):
+    def run(self, windows):
+        for window in windows:
+            before, after = window.frames[1:3]
+            for one in window.passes:
+                yield Sharp(copy(before), copy(before), copy(after)) if one.ends else Sharp(None, copy(before), None)
+
+    def free_memory(self):
+        return 10**12
+
+    def close(self):
         pass
 
-    def tile_for(self, width, height):
-        return None
+
+def copy(frame):
+    """A real backend's results are new arrays too."""
+    return Yuv([plane.copy() for plane in frame.planes], frame.coding) if isinstance(frame, Yuv) else frame.copy()
 
 
 def timed(work):
@@ -48,41 +68,43 @@ def timed(work):
     return time.perf_counter() - began, cpu() - used
 
 
+def compare(source, encoding, *, factor, frames, repeats):
+    out = source.with_name("out.mp4")
+    options = [word for key, value in encoding.options.items() for word in (f"-{key}", value)]
+    command = [*FFMPEG, "-i", source, "-r", str(RATE * factor), "-c:v", encoding.encoder, *options, out]
+    contenders = {"ffmpeg": partial(subprocess.run, command, check=True)}
+    for name, takes_yuv in (("demfi, YUV", True), ("demfi, RGB", False)):
+        restorer = Restorer(Identity(takes_yuv=takes_yuv))
+        contenders[name] = partial(demfi.process, source, out, factor=factor, overwrite=True, restorer=restorer)
+    runs = [{name: timed(work) for name, work in contenders.items()} for _ in range(repeats)]
+    wall, cpu = ({name: statistics.median(run[name][at] for run in runs) for name in contenders} for at in (0, 1))
+    for name in contenders:
+        print(
+            f"x{factor} {name:11}{factor * frames / wall[name]:7.1f} frames/s ({wall['ffmpeg'] / wall[name]:4.0%})"
+            f"{1000 * cpu[name] / (factor * frames):7.1f} ms of CPU a frame ({cpu['ffmpeg'] / cpu[name]:4.0%})"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("video", nargs="?", help="looped and scaled to 1080p; by default a grainy test picture")
     parser.add_argument("--frames", type=int, default=300)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--factor", type=int, nargs="+", default=[1, 2])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        source, out = Path(folder, "in.mp4"), Path(folder, "out.mp4")
+        source = Path(folder, "in.mp4")
         if arguments.video:
-            given = ["-stream_loop", "-1", "-i", f"file:{arguments.video}", "-an", "-vf", "scale=1920:1080"]
+            given = ["-stream_loop", "-1", "-r", str(RATE), "-i", f"file:{arguments.video}", "-vf", "scale=1920:1080"]
         else:
-            given = ["-f", "lavfi", "-i", "testsrc2=size=1920x1080:rate=30,noise=alls=4:allf=t"]
-        coding = ["-frames", str(arguments.frames), "-preset", "veryfast", "-crf", "20", "-pix_fmt", "yuv420p"]
+            given = ["-f", "lavfi", "-i", f"testsrc2=size=1920x1080:rate={RATE},noise=alls=4:allf=t"]
+        coding = ["-an", "-frames", str(arguments.frames), "-preset", "veryfast", "-crf", "20", "-pix_fmt", "yuv420p"]
         subprocess.run([*FFMPEG, *given, *coding, source], check=True)
-
         encoding = choose_encoding(Input(path=str(source)).open().picture, MP4, Quality())
-        flags = "flags=bicubic+accurate_rnd+full_chroma_int"
-        through_rgb = (
-            f"scale=in_color_matrix=bt709:{flags},format=rgb24,scale=out_color_matrix=bt709:{flags},format=yuv420p"
-        )
-        options = [word for key, value in encoding.options.items() for word in (f"-{key}", value)]
-        command = [*FFMPEG, "-i", source, "-vf", through_rgb, "-c:v", encoding.encoder, *options, out]
-        contenders = {
-            "ffmpeg": lambda: subprocess.run(command, check=True),
-            "demfi": lambda: demfi.process(source, out, factor=1, overwrite=True, restorer=Identity()),
-        }
-        runs = [{name: timed(work) for name, work in contenders.items()} for _ in range(arguments.repeats)]
-
-    print(f"{arguments.frames} frames of 1920x1080, {encoding}, median of {arguments.repeats}")
-    wall, cpu = ({name: statistics.median(run[name][at] for run in runs) for name in contenders} for at in (0, 1))
-    for name in contenders:
-        speed, cost_ms = arguments.frames / wall[name], 1000 * cpu[name] / arguments.frames
-        print(f"{name:7}{speed:7.1f} frames/s{cost_ms:7.1f} ms of CPU a frame")
-    share, cpu_share = wall["ffmpeg"] / wall["demfi"], cpu["ffmpeg"] / cpu["demfi"]
-    print(f"demfi runs at {share:.0%} of ffmpeg's speed ({cpu_share:.0%} by CPU time)")
+        print(f"{arguments.frames} frames of 1920x1080, {encoding}, median of {arguments.repeats}")
+        print("Frames are output frames, and shares are of ffmpeg's speed.")
+        for factor in arguments.factor:
+            compare(source, encoding, factor=factor, frames=arguments.frames, repeats=arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ class MemoryRate(NamedTuple):
     base: int
     fp32_channel: int
     fp16_channel: int
+    deblurred: int = 0
+    """Of those, the bytes of what `deblur` gives, which is kept for every tile until the next window."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +72,7 @@ ARCHITECTURES: Mapping[str, Architecture] = {
         traces_motion=True,
         ends_are_free=False,
         tile_overlap_px=320,  # Its flows start at 1/32 of the size.
-        memory=MemoryRate(1000, 4, 4),
+        memory=MemoryRate(1050, 4, 4),
         cpu_bench_sizes=((640, 352), (1280, 720)),
         calibration_effort=((256, 192), 8),
     ),
@@ -85,7 +87,7 @@ ARCHITECTURES: Mapping[str, Architecture] = {
         traces_motion=True,
         ends_are_free=False,
         tile_overlap_px=320,
-        memory=MemoryRate(600, 4, 4),
+        memory=MemoryRate(600, 4, 4, deblurred=70),
         cpu_bench_sizes=((640, 352), (1280, 720)),
         calibration_effort=((256, 192), 8),
         finds_overlays=True,

@@ -1,7 +1,9 @@
 """`demfi run`."""
 
+import json
 import sys
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, ClassVar
 
@@ -61,6 +63,9 @@ def command(
     end: Annotated[str | None, typer.Option(metavar="TIME", help="Where to stop.")] = None,
     overwrite: Overwrite = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan and write nothing.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a summary with each stage's time; on stderr if OUT is -.")
+    ] = False,
     file_format: Format = None,
     codec: Annotated[
         str | None,
@@ -88,7 +93,10 @@ def command(
     boosts: Boosts = None,
     precision: Precision = None,
     max_memory: MaxMemory = None,
-    threads: Annotated[int | None, typer.Option(help="CPU threads for the network.", show_default="every core")] = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(help="CPU threads each for decoder, network and encoder.", show_default="every core"),
+    ] = None,
     verify: Annotated[
         bool, typer.Option("--verify", help="Check a sample of the frames against a reference backend.")
     ] = False,
@@ -100,12 +108,13 @@ def command(
     """Deblur a video and raise its frame rate. If it is stopped, the same command continues it."""
     with interruptible("finished segments are kept, and the same command continues from them"):
         from demfi.cli.progress import Display
-        from demfi.job.batch import batch_pairs, expand, run_all
+        from demfi.job.batch import batch_pairs, expand, run_all, total
         from demfi.job.destination import names_folder
         from demfi.job.dry_run import describe
         from demfi.job.job import Job
         from demfi.job.options import Options
         from demfi.job.process import open_executor
+        from demfi.job.progress import Result
         from demfi.job.worker import Worker
 
         options = Options.parse(
@@ -140,6 +149,9 @@ def command(
                 "verify": verify,
             }
         )
+        if dry_run and as_json:
+            raise DemfiError("--json sums up a run, and --dry-run makes none; give one of them")
+        results: list[Result] = []
         executor = Worker(options.model) if dry_run else open_executor(options.model, workers, ray_address)
 
         def run(src: str, dst: str) -> None:
@@ -154,18 +166,22 @@ def command(
                 if names_folder(dst) and Path(src).is_file() and not options.format:
                     # A shell passes a pattern with one match on as a plain name, so the two look the same here.
                     _say(f"writing images into {dst}; for a video, name the file, or pass --format mp4")
-                result = job.run(executor)
+                results.append(result := job.run(executor))
             _say(f"wrote {job.destination.name}: {result.frames} frames in {result.seconds:.1f} s")
 
         with closing(executor):
             pairs = batch_pairs(sources, out, options.format)
             if pairs is None:
                 run(expand(sources)[0], out)
+                if as_json:
+                    print(json.dumps(asdict(results[0])), file=sys.stderr if out == "-" else sys.stdout)
                 return
             executor.engine()  # A model that does not load is one failure, not one for each video.
             summary = run_all(pairs, run)
     for line in summary.lines():
         _say(line)
+    if as_json:
+        print(json.dumps(asdict(total(results)) | asdict(summary)))
     if summary.failed:
         raise typer.Exit(2)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from demfi.errors import DemfiError
 from demfi.job.destination import Exists, names_folder
-from demfi.job.progress import Result
+from demfi.job.progress import Result, Spent
 from demfi.video.container import PIPE
 from demfi.video.formats import FORMATS, IMAGE_TYPES
 from demfi.video.images import list_files, list_images
@@ -136,10 +136,15 @@ def run_as_one(pairs: Sequence[tuple[str, str]], run: Callable[[str, str], Resul
         raise DemfiError("; ".join(summary.lines()))
     for line in summary.lines():
         log.info("%s", line)
+    return total(results)
+
+
+def total(results: Sequence[Result]) -> Result:
     return Result(
         frames=sum(result.frames for result in results),
         resumed_frames=sum(result.resumed_frames for result in results),
         seconds=sum(result.seconds for result in results),
         first_frame_s=results[0].first_frame_s if results else None,
         backend=results[0].backend if results else "",
+        spent_s=sum((result.spent_s for result in results), Spent()),
     )

@@ -4,7 +4,7 @@ import errno
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from fractions import Fraction
 
@@ -17,10 +17,14 @@ from demfi.job.input_stamp import InputStamp
 from demfi.job.notes import notes
 from demfi.job.options import Options
 from demfi.job.piped import piped_frames, piped_spec
-from demfi.job.plan import Plan, make_plan
-from demfi.job.progress import Progress, Result, Status
-from demfi.job.task import BackendIdentity, Executor, Task
-from demfi.job.worker import Worker, write_segment
+from demfi.job.plan import Plan
+from demfi.job.planner import Planner
+from demfi.job.progress import Progress, Result, Spent, Status
+from demfi.job.resources import job_needs
+from demfi.job.schedule import Schedule
+from demfi.job.stopwatch import Stopwatch
+from demfi.job.task import BackendIdentity, Executor
+from demfi.job.worker import Worker
 from demfi.job.workspace import Workspace
 from demfi.video.container import PIPE
 from demfi.video.mux import Others
@@ -37,7 +41,10 @@ class Job:
     def __init__(self, src: str, dst: str, options: Options, progress: Progress | None = None) -> None:
         self._began = time.monotonic()
         self._first_frame_s: float | None = None
+        self._resumed_frames = 0
         self._progress = progress or (lambda status: None)
+        self._stopwatch = Stopwatch()
+        self._said: set[str] = set()
         self.options = options
         self._stamp = InputStamp.of(src)
         self.destination = Destination.of(dst, source=self._stamp, overwrite=options.overwrite)
@@ -52,6 +59,7 @@ class Job:
     def run(self, executor: Executor) -> Result:
         if not isinstance(executor, Worker) and (self.input.path == PIPE or self.workspace is None):
             raise DemfiError("a pipe cannot be shared between workers; use files, or drop --workers and --ray-address")
+        executor.stopwatch.take()  # What is left of a job that failed.
         with self._explained():
             if self.workspace is None:
                 return self._run(executor)
@@ -60,77 +68,80 @@ class Job:
 
     def plan(self, executor: Executor) -> tuple[Plan, bool]:
         """The plan, and whether it is an earlier run's."""
-        saved = self.workspace.load() if self.workspace else None
-        if saved is not None and saved.engine.model_hash == executor.engine().model_hash:
+        if saved := self._saved(executor):
             return saved, True
-        return make_plan(
-            self.input, self.source, self.destination.format, self.options, executor, self._progress
-        ), False
+        with closing(self._planner(executor)) as planner:
+            return planner.final(), False
+
+    def _saved(self, executor: Executor) -> Plan | None:
+        saved = self.workspace.load() if self.workspace else None
+        return saved if saved and saved.engine.model_hash == executor.engine().model_hash else None
+
+    def _planner(self, executor: Executor) -> Planner:
+        return Planner(
+            self.input,
+            self.source,
+            self.destination.format,
+            self.options,
+            executor=executor,
+            progress=self._progress,
+            stopwatch=self._stopwatch,
+        )
 
     def _run(self, executor: Executor) -> Result:
         if self.input.path == PIPE:
             assert isinstance(executor, Worker)
             return self._run_piped(executor)
         workspace = self.workspace
-        plan, resumed = self.plan(executor)
-        self._stamp.check()
-        if workspace and resumed and self.destination.is_published(workspace.folder):
-            return self._result(plan.frames, plan.frames, plan.engine)  # Stopped while it was tidying up.
-        if workspace and not resumed:
-            if workspace.has_other_work():
+        schedule = Schedule(workspace, on_plan=self._check, on_frames=self._report, on_segment=self._check_video)
+        if workspace and (saved := self._saved(executor)):
+            self._stamp.check()
+            if self.destination.is_published(workspace.folder):  # Stopped while it was tidying up.
+                return self._result(saved.frames, saved.frames, saved.engine, executor)
+            self._check(saved)
+            finished = {s.index: s.outputs for s in saved.segments if workspace.segment(s.index).exists()}
+            if finished:
+                log.info("resuming: %d of %d segments are finished", len(finished), len(saved.segments))
+            self._resumed_frames = sum(finished.values())
+            schedule.resume(saved, executor, finished)
+        else:
+            if workspace and workspace.has_other_work():
                 log.info("starting afresh, since the unfinished run had another input or other options")
-            workspace.reset()
-            workspace.save(plan)
+            with closing(self._planner(executor)) as planner:
+                schedule.start(planner, executor)
         if workspace:
-            self.destination.check(workspace.folder, plan.spec.file_names(plan.frames))
-        for note in [*plan.notes, *(track for track in plan.tracks if track.action in ("convert", "drop"))]:
-            log.info("%s", note)
-        finished = {s.index: s.outputs for s in plan.segments if workspace and workspace.segment(s.index).exists()}
-        if finished:
-            log.info("resuming: %d of %d segments are finished", len(finished), len(plan.segments))
-        self._run_segments(plan, executor, finished)
-        if workspace:
-            self._progress(Status("joining", plan.frames, plan.frames))
-            others = None
-            if isinstance(self.source, VideoFile):
-                others = Others(
-                    path=plan.input.path, tracks=plan.tracks, retiming=plan.retiming, video_start_s=plan.scan.start_s
-                )
-            paths = [workspace.segment(segment.index) for segment in plan.segments]
-            assemble(paths, plan.spec, self.destination, frames=plan.frames, times_s=plan.times_s(), others=others)
-        return self._result(plan.frames, sum(finished.values()), plan.engine)
+            self._join(schedule.plan, workspace)
+        return self._result(schedule.plan.frames, self._resumed_frames, schedule.plan.engine, executor)
 
-    def _run_segments(self, plan: Plan, executor: Executor, finished: dict[int, int]) -> None:
-        workspace, counts, total = self.workspace, dict(finished), sum(finished.values())
-        waiting = [segment.index for segment in plan.segments if segment.index not in finished]
+    def _check(self, plan: Plan) -> None:
+        """Before work starts on a plan, or on a draft of it."""
+        self._stamp.check()
+        if self.workspace:
+            self.destination.check(self.workspace.folder, plan.spec.file_names(plan.frames))
+        for note in map(str, [*plan.notes, *(track for track in plan.tracks if track.action in ("convert", "drop"))]):
+            if note not in self._said:
+                self._said.add(note)
+                log.info("%s", note)
 
-        def on_frames(index: int, count: int) -> None:
-            nonlocal total
-            total += count - counts.get(index, 0)
-            counts[index] = count
-            self._report(total, plan.frames)
+    def _check_video(self) -> None:
+        if isinstance(self.source, VideoFile):  # A folder is too slow to list this often.
+            self._stamp.check()
 
-        self._progress(Status("restoring", total, plan.frames))
-        started: set[int] = set()
-
-        def tasks() -> Iterator[Task]:
-            for index in waiting:
-                started.add(index)
-                yield plan.task(plan.segments[index], workspace.segment(index) if workspace else None)
-
-        for task, tile in executor.run(tasks(), on_frames):
-            on_frames(task.segment.index, task.segment.outputs)
-            if isinstance(self.source, VideoFile):  # A folder is too slow to list this often.
-                self._stamp.check()
-            if tile != task.segment.tile:  # Memory ran out. The segments to come start with the smaller tile.
-                for index in {task.segment.index, *waiting} - (started - {task.segment.index}):
-                    plan.segments[index] = replace(plan.segments[index], tile=tile)
-                if workspace:
-                    workspace.save(plan)
+    def _join(self, plan: Plan, workspace: Workspace) -> None:
+        self._progress(Status("joining", plan.frames, plan.frames))
+        others = None
+        if isinstance(self.source, VideoFile):
+            others = Others(
+                path=plan.input.path, tracks=plan.tracks, retiming=plan.retiming, video_start_s=plan.scan.start_s
+            )
+        paths, spec = [workspace.segment(segment.index) for segment in plan.segments], plan.segment_spec
+        with self._stopwatch.running("joining"):
+            assemble(paths, spec, self.destination, frames=plan.frames, times_s=plan.times_s(), others=others)
 
     def _run_piped(self, worker: Worker) -> Result:
         """Standard input can be read only once, so it is one segment, with cuts found on the way."""
         spec = piped_spec(self.source, self.destination.format, self.options, worker)
+        worker.prepare(job_needs(spec.geometry, spec.encoding, self.options, frames=0))
         for note in notes(spec, self.destination.format, self.options):
             log.info("%s", note)
         path = None
@@ -140,18 +151,20 @@ class Job:
             path = self.workspace.segment(0)
         self._progress(Status("restoring"))
         frames = piped_frames(self.source, spec, self.options)
-        count = write_segment(frames, spec, worker.restorer(), path, 0, lambda done: self._report(done, None))
+        count = worker.run_piped(frames, spec, path, lambda done: self._report(done, None))
         if path:
             times_s = (Fraction(number) / spec.rate for number in range(count + 1))
-            assemble([path], spec, self.destination, frames=count, times_s=times_s)
-        return self._result(count, 0, worker.engine())
+            with self._stopwatch.running("joining"):
+                assemble([path], spec, self.destination, frames=count, times_s=times_s)
+        return self._result(count, 0, worker.engine(), worker)
 
     def _report(self, done: int, total: int | None) -> None:
-        if self._first_frame_s is None:
+        if self._first_frame_s is None and done > self._resumed_frames:
             self._first_frame_s = time.monotonic() - self._began
         self._progress(Status("restoring", done, total))
 
-    def _result(self, frames: int, resumed: int, engine: BackendIdentity) -> Result:
+    def _result(self, frames: int, resumed: int, engine: BackendIdentity, executor: Executor) -> Result:
+        self._stopwatch.add(executor.stopwatch.take())
         seconds = time.monotonic() - self._began
         return Result(
             frames=frames,
@@ -159,6 +172,7 @@ class Job:
             seconds=seconds,
             first_frame_s=self._first_frame_s,
             backend=str(engine),
+            spent_s=Spent(**{str(name): seconds for name, seconds in self._stopwatch.take().items()}),
         )
 
     @contextmanager

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from demfi.job.notes import notes, scan_notes
 from demfi.job.options import Options
-from demfi.job.output_spec import OutputSpec, choose_deinterlacing, choose_picture, make_output_spec
-from demfi.job.progress import Progress, Status
+from demfi.job.output_spec import OutputSpec, choose_deinterlacing, make_output_spec
 from demfi.job.rates import InputRate
 from demfi.job.segments import Segment, split
-from demfi.job.task import BackendIdentity, Executor, Task
+from demfi.job.task import BackendIdentity, Task
+from demfi.runtime.memory import Beside
 from demfi.timing import Moment, Pace
 from demfi.video.cursor import Address
 from demfi.video.formats import Format
@@ -24,11 +24,12 @@ from demfi.video.pulldown import find_pulldown
 from demfi.video.scan import OnFrame, Scan, scan
 from demfi.video.source import Input, Source, VideoFile
 from demfi.video.stream_copy import Retiming
-from demfi.video.tags import plan_tags
+from demfi.video.tags import Tags, plan_tags
 from demfi.video.tracks import Track, plan_tracks
 
 FORMAT_VERSION = 2
 CONTEXT_FRAMES = 2
+_RATE_FRAMES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,7 @@ class Plan:
     format_version: int = FORMAT_VERSION
     input: Input
     engine: BackendIdentity
+    beside: Beside
     spec: OutputSpec
     retiming: Retiming
     tracks: list[Track]
@@ -50,6 +52,15 @@ class Plan:
     @cached_property
     def moments(self) -> list[Moment]:
         return self.scan.moments()
+
+    @cached_property
+    def segment_spec(self) -> OutputSpec:
+        """An encoder needs one rate. Where it varies, that is the first frames' mean, which is known early."""
+        spec, ticks = self.spec, self.scan.ticks
+        if spec.constant_rate or len(ticks) <= _RATE_FRAMES:
+            return spec
+        early = _RATE_FRAMES / ((ticks[_RATE_FRAMES] - ticks[0]) * self.scan.time_base)
+        return replace(spec, rate=spec.pace.rate(early.limit_denominator(1001) or Fraction(1, 1001)) / spec.stretch)
 
     def times_s(self) -> Iterator[Fraction]:
         """When each output frame is shown, and then when the video ends."""
@@ -73,26 +84,17 @@ class Plan:
                 self.moments[index]._replace(context=not segment.first <= index < segment.stop) for index in frames
             ],
             shared_from=(following[0].context_first if following else frames.stop) - frames.start,
-            spec=self.spec,
+            spec=replace(self.segment_spec, tags=Tags()),
             engine=self.engine,
+            beside=self.beside,
             path=path,
         )
 
 
-def make_plan(
-    given: Input, source: Source, target: Format, options: Options, executor: Executor, progress: Progress
-) -> Plan:
-    geometry, _ = choose_picture(source.picture, target, options)  # Before the model loads.
-    executor.prepare(geometry.picture.width, geometry.picture.height)
+def expected_frames(source: Source, options: Options) -> int:
+    """How many input frames the header promises. It may be wrong, and is zero if unknown."""
     stated_s = min(source.stated_duration_s, options.end_s or source.stated_duration_s) - (options.start_s or 0)
-    guess = max(0, round(stated_s * source.clock.rates[0])) or None
-    given, found = scan_input(given, source, options, lambda done, _: progress(Status("scanning", done, guess)))
-    # Transparency can change the codec, and with it whether the pixels are made square.
-    geometry, _ = choose_picture(replace(source.picture, contents=found.contents), target, options)
-    tile = executor.prepare(geometry.picture.width, geometry.picture.height)
-    return plan_from(
-        found, given, source, target, options, engine=executor.engine(), tile=tile, nvenc=executor.has_nvenc()
-    )
+    return max(0, round(stated_s * source.clock.rates[0]))
 
 
 def scan_input(given: Input, source: Source, options: Options, on_frame: OnFrame) -> tuple[Input, Scan]:
@@ -120,6 +122,7 @@ def plan_from(
     options: Options,
     *,
     engine: BackendIdentity,
+    beside: Beside,
     tile: tuple[int, int] | None,
     nvenc: bool,
 ) -> Plan:
@@ -148,10 +151,12 @@ def plan_from(
         tags = plan_tags(given.path, target, tracks, input_rate=input_rate, rate=spec.rate, start_s=found.start_s)
         spec = replace(spec, tags=tags)
     # The deinterlacer reads one frame further than the network.
-    segments = split(found.moments(), spec.pace, context=CONTEXT_FRAMES + bool(spec.geometry.deinterlace))
+    context = CONTEXT_FRAMES + bool(spec.geometry.deinterlace)
+    segments = split(found.moments(), spec.pace, context=context, expected=expected_frames(source, options))
     return Plan(
         input=given,
         engine=engine,
+        beside=beside,
         spec=spec,
         retiming=retiming,
         tracks=tracks,

@@ -9,10 +9,24 @@ from typing import Literal
 class Status:
     stage: Literal["scanning", "restoring", "joining"]
     done: int = 0  # Input frames while scanning, then output frames, those of an earlier run included.
-    total: int | None = None  # Unknown for a pipe, and only a guess while scanning.
+    total: int | None = None  # Unknown for a pipe, and only a guess until the scan has ended.
 
 
 Progress = Callable[[Status], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spent:
+    """Seconds at work, added up over threads and workers. The stages overlap, so their sum can pass the job's time."""
+
+    scanning: float = 0.0
+    decoding: float = 0.0  # With the conversion of colours, as `encoding` is.
+    network: float = 0.0
+    encoding: float = 0.0
+    joining: float = 0.0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(**{name: seconds + getattr(other, name) for name, seconds in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +36,4 @@ class Result:
     seconds: float
     first_frame_s: float | None  # From the call to the first restored frame; None if there was none to restore.
     backend: str
+    spent_s: Spent

@@ -27,18 +27,22 @@ class Segment:
     tile: tuple[int, int] | None = None
 
 
-def split(moments: Sequence[Moment], pace: Pace, *, context: int) -> list[Segment]:
-    """Segments with `context` distinct frames on each side, as far as the shot goes. None starts on a repeat."""
+def split(moments: Sequence[Moment], pace: Pace, *, context: int, expected: int = 0) -> list[Segment]:
+    """Segments with `context` distinct frames on each side, as far as the shot goes. None starts on a repeat.
+
+    No boundary depends on the frames after it, so work can start before the last ones are known. `expected` is how
+    many frames the file claims to have.
+    """
     count = len(moments)
     outputs_before = [0, *accumulate(map(pace.count, moments))]
     distinct = [index for index, moment in enumerate(moments) if not moment.repeat]
     shot_starts = [0, *(index for index, moment in enumerate(moments) if moment.cut), count]
-    length = max(_SHORTEST, min(-(-count // _AIMED_COUNT), _MOST_OUTPUT_FRAMES * count // outputs_before[-1]))
 
     bounds = [0]
     for index in distinct:
-        has_outputs = outputs_before[bounds[-1]] < outputs_before[index] < outputs_before[-1]
-        if index - bounds[-1] >= length and has_outputs:
+        length, outputs = index - bounds[-1], outputs_before[index] - outputs_before[bounds[-1]]
+        full = length * _AIMED_COUNT >= max(expected, index) or outputs >= _MOST_OUTPUT_FRAMES
+        if full and length >= _SHORTEST and outputs and outputs_before[index] < outputs_before[-1]:
             bounds.append(index)
 
     segments = []

@@ -1,13 +1,15 @@
 """A segment as a unit of work that can be sent anywhere, and the seam behind which it is run."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from demfi.job.output_spec import OutputSpec
 from demfi.job.segments import Segment
+from demfi.job.stopwatch import Stopwatch
 from demfi.runtime.backend import BackendInfo
+from demfi.runtime.memory import Beside
 from demfi.timing import Moment
 from demfi.video.cursor import Address
 from demfi.video.source import Input
@@ -51,10 +53,21 @@ class Task:
     shared_from: int  # The frames from this position on are also the next segment's.
     spec: OutputSpec
     engine: BackendIdentity
+    beside: Beside
     path: Path | None  # Exists once the segment is finished. None is standard output.
 
 
+class Needs(NamedTuple):
+    """The size of a job's frames, and the memory that it takes around the network."""
+
+    width: int
+    height: int
+    beside: Beside
+
+
 class Done(NamedTuple):
+    """The network has finished a segment. Its encoder may not have."""
+
     task: Task
     tile: tuple[int, int] | None  # Smaller than the segment's, if memory ran out.
 
@@ -64,16 +77,21 @@ OnFrames = Callable[[int, int], None]
 
 
 class Executor(Protocol):
+    stopwatch: Stopwatch  # Of decoding, the network and encoding.
+
     def engine(self) -> BackendIdentity:
         """What the user's choice of model and backend comes to. Loads the model."""
 
-    def prepare(self, width: int, height: int) -> tuple[int, int] | None:
+    def prepare(self, needs: Needs) -> tuple[int, int] | None:
         """Build what frames of this size need, which settles `engine`, and return their tile."""
 
     def has_nvenc(self) -> bool:
         """Whether it is worth trying to encode on the GPU."""
 
-    def run(self, tasks: Iterable[Task], on_frames: OnFrames) -> Iterator[Done]:
-        """Run the tasks, in any order. Each is taken from `tasks` only when it is about to start."""
+    def run(self, tasks: Iterable[Task], on_frames: OnFrames) -> Generator[Done, None, None]:
+        """Run one job's tasks, in any order. Each is taken from `tasks` only when it is about to start.
+
+        All their files exist once the generator has ended.
+        """
 
     def close(self) -> None: ...

@@ -1,12 +1,14 @@
 """How much memory a frame size needs, and the tile that fits when there is less."""
 
 import logging
+import math
+from dataclasses import dataclass
 
 from demfi.bundle.settings import ModelSettings
 from demfi.bundle.tensors import SIZE_MULTIPLE, Size, round_up
 from demfi.errors import DemfiError, OutOfMemory
 from demfi.runtime.backend import Backend, BackendInfo
-from demfi.runtime.tiles import MIN_SIDE, Grid, choose_tile
+from demfi.runtime.tiles import MIN_SIDE, Grid, choose_tile, starts
 
 log = logging.getLogger(__name__)
 
@@ -16,6 +18,21 @@ USABLE_SHARE = {"cpu": 0.8, "cuda": 0.97}
 
 FIXED_BYTES = {"cpu": 80 * 10**6, "cuda": 400 * 10**6}
 """What does not grow with the frame: weights, compiled graphs, and a GPU library's workspace."""
+
+_WORTH_KEEPING = 2 / 3
+"""To make room for what `deblur` gave, a tile may shrink to this share. Smaller ones overlap too much."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beside:
+    """What a job adds to the network's memory."""
+
+    fixed_bytes: int = 0
+    """On the host: the interpreter, the decoder, the encoder and the frames between them."""
+    result_bytes: int = 0
+    """On the host, for each pixel: one window's results, which wait there until its last tile has run."""
+    planes: int = 1
+    """Two with an alpha plane."""
 
 
 def bytes_per_pixel(settings: ModelSettings, info: BackendInfo) -> int:
@@ -47,7 +64,16 @@ class MemoryPlan:
         self._twice: dict[Size, bool] = {}
         self._asked = tile
         self._overlap = backend.settings.description.tile_overlap_px
+        self._beside = Beside()
         self._tiles: dict[Size, Size] = {}
+        self._budgets: dict[Size, int] = {}
+
+    def share(self, beside: Beside) -> None:
+        """On a CPU, make `max_memory` cover this too. Tiles that were chosen without it are chosen again."""
+        if self._kind != "cpu" or self._max_memory is None:
+            beside = Beside(planes=beside.planes)
+        if beside != self._beside:
+            self._beside, self._tiles, self._budgets = beside, {}, {}
 
     @property
     def _rate(self) -> int:
@@ -77,8 +103,16 @@ class MemoryPlan:
         return None if tile == (round_up(width), round_up(height)) else tile
 
     def memory_for(self, width: int, height: int) -> int:
-        across, down = self._backend.max_size or self._extent(width, height)
-        return self._fixed + across * down * self._rate
+        """The network's own part."""
+        tile = self._extent(width, height)
+        need = self._need((width, height), tile, keeping=self.keeps_deblurred(width, height))
+        return need - self._beside.fixed_bytes
+
+    def keeps_deblurred(self, width: int, height: int) -> bool:
+        """Whether there is room for every tile's `deblur` outputs between windows. If not, they are made twice."""
+        if not self._backend.settings.description.memory.deblurred:
+            return True
+        return self._need((width, height), self._extent(width, height), keeping=True) <= self._budget((width, height))
 
     def shrink(self, width: int, height: int, cause: OutOfMemory) -> None:
         """Take a tile that needs clearly less than the one that has just failed."""
@@ -108,24 +142,50 @@ class MemoryPlan:
             raise DemfiError(f"tiles of {across}x{down} cannot overlap; make each side {2 * SIZE_MULTIPLE} or more")
         return across, down
 
+    def _budget(self, size: Size) -> int:
+        if size not in self._budgets:
+            free = int(self._backend.free_memory() * USABLE_SHARE[self._kind]) + self._beside.fixed_bytes
+            self._budgets[size] = min(free, self._max_memory or free)
+        return self._budgets[size]
+
+    def _need(self, size: Size, tile: Size, *, keeping: bool) -> int:
+        across, down = (len(starts(length, side, self._overlap)) for length, side in zip(size, tile, strict=True))
+        count, pixels = across * down, math.prod(self._backend.max_size or tile)
+        kept = self._backend.settings.description.memory.deblurred * (count * self._beside.planes - 1) * keeping
+        waiting = self._beside.result_bytes * count * (count > 1)
+        return self._fixed + self._beside.fixed_bytes + pixels * (self._rate + kept + waiting)
+
+    def _best(self, size: Size, *, keeping: bool) -> Size | None:
+        pixels = (self._budget(size) - self._fixed - self._beside.fixed_bytes) // self._rate
+        while tile := choose_tile(*size, overlap=self._overlap, max_pixels=pixels, max_size=self._backend.max_size):
+            if self._need(size, tile, keeping=keeping) <= self._budget(size):
+                break
+            pixels = math.prod(tile) - 1
+        return tile
+
     def _choose(self, width: int, height: int) -> Size:
-        free = int(self._backend.free_memory() * USABLE_SHARE[self._kind])
-        budget = min(free, self._max_memory or free)
-        pixels, limit = (budget - self._fixed) // self._rate, self._backend.max_size
-        across, down = limit or (min(MIN_SIDE, round_up(width)), min(MIN_SIDE, round_up(height)))
-        if across * down > pixels:
-            needed = -(-(self._fixed + across * down * self._rate) // 10**6)
-            raise OutOfMemory(
-                f"the network needs {needed} MB for {across}x{down} pixels, the least that it does at a time, and has "
-                f"{budget // 10**6} MB; "
-                + ("raise --max-memory" if budget < free else "close other programs, or use another --device")
-            )
-        tile = choose_tile(width, height, overlap=self._overlap, max_pixels=pixels, max_size=limit)
+        size = width, height
+        tile, keeping = self._best(size, keeping=False), self._best(size, keeping=True)
         if tile is None:
-            raise DemfiError(
-                f"the bundle is fixed at {across}x{down}, too small for a {width}x{height} frame or its tiles; "
-                f"export it with --size {width}x{height}, or without --size"
-            )
+            raise self._refusal(size)
+        if keeping and math.prod(keeping) >= _WORTH_KEEPING * math.prod(tile):
+            tile = keeping
         if any(side < min(2 * self._overlap, length) for side, length in zip(tile, (width, height), strict=True)):
             log.warning("tiles of %dx%d are small, and follow fast motion less well than larger ones", *tile)
         return tile
+
+    def _refusal(self, size: Size) -> DemfiError:
+        width, height = size
+        across, down = self._backend.max_size or (min(MIN_SIDE, round_up(width)), min(MIN_SIDE, round_up(height)))
+        if across < min(MIN_SIDE, round_up(width)) or down < min(MIN_SIDE, round_up(height)):
+            return DemfiError(
+                f"the bundle is fixed at {across}x{down}, too small for a {width}x{height} frame or its tiles; "
+                f"export it with --size {width}x{height}, or without --size"
+            )
+        needed, budget = -(-self._need(size, (across, down), keeping=False) // 10**6), self._budget(size)
+        who = "the whole job" if self._beside.fixed_bytes else "the network"
+        return OutOfMemory(
+            f"{who} needs {needed} MB for {across}x{down} pixels, the least that it does at a time, and has "
+            f"{budget // 10**6} MB; "
+            + ("raise --max-memory" if budget == self._max_memory else "close other programs, or use another --device")
+        )

@@ -121,10 +121,11 @@ class Runner:
     def _run_tiled(self, windows: Iterator[Window], grid: Grid) -> Generator[Sharp, None, None]:
         for window in windows:
             tiles = list(zip(*map(grid.cut, window.frames), strict=True))
+            keys = window.keys if self.plan.keeps_deblurred(grid.width, grid.height) else None
             for first in range(0, len(window.passes), PASSES_AT_ONCE):
                 passes = window.passes[first : first + PASSES_AT_ONCE]
                 parts = (
-                    dataclasses.replace(window, frames=frames, passes=passes, tile=index)
+                    dataclasses.replace(window, frames=frames, passes=passes, keys=keys, tile=index)
                     for index, frames in enumerate(tiles)
                 )
                 with closing(self.backend.run(parts)) as running:

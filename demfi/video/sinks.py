@@ -25,8 +25,8 @@ _JPEG_QUALITY = 95
 
 
 class Sink(Protocol):
-    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
-        """`alpha` is given exactly if the encoding has it."""
+    def write(self, frame: VideoFrame) -> None:
+        """A frame from a `Packer`."""
 
     def finish(self) -> None:
         """After the last frame."""
@@ -35,30 +35,33 @@ class Sink(Protocol):
         """Always, finished or not."""
 
 
-class _Packer:
+class Packer:
+    """Makes a new frame in the encoder's pixel format. Any thread may call it, with a converter of its own."""
+
     def __init__(self, encoding: Encoding) -> None:
-        self._converter, self._encoding, self._stated = Converter(), encoding, encoding.stated_colour
+        self._encoding, self._stated = encoding, encoding.stated_colour
         self._opaque = without_alpha(encoding.pixels) if encoding.has_alpha else encoding.pixels
 
-    def __call__(self, frame: Finished, alpha: np.ndarray | None = None) -> VideoFrame:
+    def __call__(self, converter: Converter, frame: Finished, alpha: np.ndarray | None = None) -> VideoFrame:
+        """`alpha` is given exactly if the encoding has it."""
         encoding = self._encoding
         if encoding.encoder == "exr":
-            return self._linear(frame, alpha)
+            return self._linear(converter, frame, alpha)
         if isinstance(frame, VideoFrame):
-            packed = self._converter.repack(frame, self._opaque, encoding.colour)
+            packed = converter.repack(frame, self._opaque, encoding.colour)
         else:
-            packed = self._converter.from_rgb(frame, self._opaque, encoding.colour)
+            packed = converter.from_rgb(frame, self._opaque, encoding.colour)
         if alpha is not None:
             packed = add_alpha(packed, alpha, encoding.pixels)
         self._stated.tag(packed)
         return packed
 
-    def _linear(self, frame: Finished, alpha: np.ndarray | None) -> VideoFrame:
+    def _linear(self, converter: Converter, frame: Finished, alpha: np.ndarray | None) -> VideoFrame:
         if isinstance(frame, VideoFrame) and isinstance(frame.opaque, VideoFrame):
             planes = light_planes(frame.opaque)
             return light_frame(planes[:3] if alpha is None else [*planes, np.ones_like(planes[0])][:4])
         if isinstance(frame, VideoFrame):
-            frame = self._converter.to_rgb(frame, deep=alpha is None or alpha.dtype == np.uint16)
+            frame = converter.to_rgb(frame, deep=alpha is None or alpha.dtype == np.uint16)
         return light_frame(self._encoding.light.decode(frame, alpha))
 
 
@@ -74,13 +77,12 @@ class SegmentSink:
         stream = self._container.add_stream(encoding.encoder, rate)
         assert isinstance(stream, VideoStream)
         encoding.configure(stream.codec_context, rate)
-        self._stream, self._pack, self._count = stream, _Packer(encoding), 0
+        self._stream, self._count = stream, 0
 
-    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
-        packed = self._pack(frame, alpha)
-        packed.pts, packed.time_base = self._count, self._stream.codec_context.time_base
+    def write(self, frame: VideoFrame) -> None:
+        frame.pts, frame.time_base = self._count, self._stream.codec_context.time_base
         self._count += 1
-        self._container.mux(self._stream.encode(packed))
+        self._container.mux(self._stream.encode(frame))
 
     def finish(self) -> None:
         self._container.mux(self._stream.encode(None))
@@ -93,11 +95,11 @@ class ImageSink:
     def __init__(self, folder: Path, encoding: Encoding, first: int) -> None:
         assert encoding.names is not None
         self._folder, self._names, self._next = folder, encoding.names, first
-        self._kind, self._header, self._pack = encoding.encoder, bytes.fromhex(encoding.header), _Packer(encoding)
+        self._kind, self._header = encoding.encoder, bytes.fromhex(encoding.header)
         self._encoder = None if encoding.encoder == "mjpeg" else encoding.new_encoder(Fraction(1))
 
-    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
-        self._encode(self._pack(frame, alpha))
+    def write(self, frame: VideoFrame) -> None:
+        self._encode(frame)
 
     def finish(self) -> None:
         self._encode(None)
@@ -124,12 +126,12 @@ class Y4mSink:
     """Frames only, so that segments join by concatenation under one `y4m_header`."""
 
     def __init__(self, file: BinaryIO, encoding: Encoding) -> None:
-        self._file, self._pack, self._bits = file, _Packer(encoding), encoding.bits
+        self._file, self._bits = file, encoding.bits
 
-    def write(self, frame: Finished, alpha: np.ndarray | None = None) -> None:
+    def write(self, frame: VideoFrame) -> None:
         self._file.write(b"FRAME\n")
-        for plane in self._pack(frame).planes:
-            self._file.write(plane_array(plane, self._bits).tobytes())
+        for plane in frame.planes:
+            self._file.write(np.ascontiguousarray(plane_array(plane, self._bits)).data)
         self._file.flush()
 
     def finish(self) -> None:

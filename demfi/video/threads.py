@@ -2,9 +2,10 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 T = TypeVar("T")
 _END: Any = object()
@@ -42,42 +43,87 @@ def read_ahead(items: Iterator[T], depth: int) -> Generator[T, None, None]:
         thread.join(_PATIENCE_S)
 
 
-@contextmanager
-def write_behind(write: Callable[[T], None], close: Callable[[], None], depth: int) -> Iterator[Callable[[T], None]]:
-    """Yield a function that queues an item for `write` on another thread, which ends by calling `close`."""
-    waiting: queue.Queue[T] = queue.Queue(depth)
-    failures: list[BaseException] = []
+class _Abandoned(Exception):
+    """Raised inside a writer whose items will never be complete."""
 
-    def consume() -> None:
-        while (item := waiting.get()) is not _END:
-            if not failures:
-                try:
-                    write(item)
-                except BaseException as error:
-                    failures.append(error)
+
+class Writers(Generic[T]):
+    """Threads that each write one run of items, such as a segment's frames, while the caller makes the next run.
+
+    At most `count` write at once, and at most `depth` items wait for them in all. Leaving the `with` block waits for
+    them. After an error, the runs that are complete still get a moment to be written.
+    """
+
+    def __init__(self, *, count: int, depth: int, may_stick: bool = False) -> None:
+        """A writer that `may_stick`, as one on a pipe does, is left behind after an error if it does not stop."""
+        self._count, self._room, self._may_stick = count, threading.Semaphore(depth), may_stick
+        self._threads: list[threading.Thread] = []
+        self._failures: list[BaseException] = []
+
+    @contextmanager
+    def start(self, write: Callable[[Iterator[T]], None]) -> Iterator[Callable[[T], None]]:
+        """Yield a function that queues an item for `write`. If the block fails, `write`'s iterator raises."""
+        waiting: queue.SimpleQueue[T] = queue.SimpleQueue()
+        abandoned = threading.Event()
+        self._threads = self._threads[-self._count :]
+        before = self._threads[0] if len(self._threads) == self._count else None
+
+        def take() -> Iterator[T]:
+            while (item := waiting.get()) is not _END:
+                self._room.release()
+                yield item
+
+        def checked(items: Iterator[T]) -> Iterator[T]:
+            while (item := next(items, _END)) is not _END and not (abandoned.is_set() or self._failures):
+                yield item
+            if item is not _END or abandoned.is_set():
+                raise _Abandoned
+
+        def consume() -> None:
+            items = take()
+            if before:
+                before.join()
+            try:
+                write(checked(items))
+            except _Abandoned:
+                pass
+            except BaseException as error:
+                self._failures.append(error)
+            for _ in items:  # Or the caller would wait for room for ever.
+                pass
+
+        def put(item: T) -> None:
+            self._room.acquire()
+            waiting.put(item)
+            self._raise_failure()
+
+        self._threads.append(threading.Thread(target=consume, name="demfi-encode", daemon=True))
+        self._threads[-1].start()
         try:
-            close()
-        except BaseException as error:
-            failures.append(error)
+            yield put
+        except BaseException:
+            abandoned.set()
+            raise
+        finally:
+            waiting.put(_END)
 
-    def put(item: T) -> None:
-        if failures:
-            raise failures[0]
-        waiting.put(item)
+    def __enter__(self) -> Self:
+        return self
 
-    thread = threading.Thread(target=consume, name="demfi-encode", daemon=True)
-    thread.start()
-    try:
-        yield put
-        waiting.put(_END)
-        thread.join()
-    except BaseException as error:
-        failures.append(error)
-        with suppress(queue.Empty):
-            while True:
-                waiting.get_nowait()
-        waiting.put(_END)
-        thread.join(_PATIENCE_S)
-        raise
-    if failures:
-        raise failures[0]
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            self._join(None if error is None else _PATIENCE_S)
+            if error is None:
+                self._raise_failure()
+        finally:
+            self._failures.append(_Abandoned())  # Stops any that are left.
+            self._join(0 if self._may_stick else None)
+
+    def _join(self, patience_s: float | None) -> None:
+        began = time.monotonic()
+        for thread in self._threads:
+            thread.join(patience_s and max(0, began + patience_s - time.monotonic()))
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise self._failures[0]

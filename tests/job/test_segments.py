@@ -92,4 +92,4 @@ def test_two_hours_of_film_do_not_drift():
 
 def test_a_few_hundred_frames_make_several_segments():
     moments = [Moment(Fraction(index), Fraction(index + 1)) for index in range(200)]
-    assert len(split(moments, Pace(factor=2), context=2)) >= 4
+    assert len(split(moments, Pace(factor=2), context=2, expected=200)) == 8

@@ -11,7 +11,8 @@ import av
 
 from demfi.errors import DemfiError
 from demfi.job.options import ModelChoice
-from demfi.job.task import BackendIdentity, Task
+from demfi.job.stopwatch import Activity
+from demfi.job.task import BackendIdentity, Needs, Task
 from demfi.job.worker import Loader, Worker
 
 _POLL_S = 0.25
@@ -23,6 +24,7 @@ class ActorStatus(NamedTuple):
     result: Any
     error: Exception | None
     messages: list[tuple[int, str]]  # Log records, for the driver to show.
+    seconds: dict[Activity, float]  # What the last piece of work took, once it has finished.
 
 
 class _Cancelled(Exception):
@@ -52,11 +54,11 @@ class Actor:
         logging.getLogger("demfi").setLevel(logging.INFO)
         logging.getLogger("demfi").addHandler(self._messages)
 
-    def load(self, size: tuple[int, int] | None) -> ActorStatus:
+    def load(self, needs: Needs | None) -> ActorStatus:
         """Load the model and, for a frame size, this device's own engines. The result is the engine and the tile."""
 
         def load() -> tuple[BackendIdentity, tuple[int, int] | None]:
-            tile = self._worker.prepare(*size) if size else None
+            tile = self._worker.prepare(needs) if needs else None
             return self._worker.engine(), tile
 
         return self._start(load)
@@ -87,14 +89,15 @@ class Actor:
 
     def poll(self) -> ActorStatus:
         finished = bool(wait([self._work], _POLL_S).done)
-        messages = self._messages.take()
+        messages, seconds = self._messages.take(), self._worker.stopwatch.take() if finished else {}
         try:
-            return ActorStatus(self._frames, finished, self._work.result() if finished else None, None, messages)
+            result = self._work.result() if finished else None
+            return ActorStatus(self._frames, finished, result, None, messages, seconds)
         except DemfiError as error:
             failure: Exception = DemfiError(f"on {socket.gethostname()}: {error}")
         except (OSError, av.FFmpegError) as error:
             failure = OSError(error.errno, error.strerror)
-        return ActorStatus(self._frames, True, None, failure, messages)
+        return ActorStatus(self._frames, True, None, failure, messages, seconds)
 
     def _start(self, work: Callable[[], Any]) -> ActorStatus:
         self._frames = 0

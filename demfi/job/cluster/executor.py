@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,8 @@ from demfi.job.cluster.actor import Actor, ActorStatus
 from demfi.job.cluster.placement import place
 from demfi.job.cluster.session import session
 from demfi.job.options import ModelChoice
-from demfi.job.task import BackendIdentity, Done, OnFrames, Task
+from demfi.job.stopwatch import Stopwatch
+from demfi.job.task import BackendIdentity, Done, Needs, OnFrames, Task
 from demfi.job.worker import Loader, load_model
 from demfi.runtime.host import cpu_count, free_memory, parse_device
 from demfi.runtime.memory import USABLE_SHARE
@@ -48,20 +49,21 @@ class RayExecutor:
         self._workers, self._address = workers, address
         self._stack = ExitStack()
         self._slots: list[_Slot] = []
-        self._size: tuple[int, int] | None = None
+        self.stopwatch = Stopwatch()
+        self._needs: Needs | None = None
         self._loaded: tuple[BackendIdentity, tuple[int, int] | None] | None = None
         self._said: set[str] = set()
 
     def engine(self) -> BackendIdentity:
         return (self._loaded or self._load(None))[0]
 
-    def prepare(self, width: int, height: int) -> tuple[int, int] | None:
-        return self._load((width, height))[1]
+    def prepare(self, needs: Needs) -> tuple[int, int] | None:
+        return self._load(needs)[1]
 
     def has_nvenc(self) -> bool:
         return False  # Segments join only if one encoder made them all, and GPUs differ.
 
-    def run(self, tasks: Iterable[Task], on_frames: OnFrames) -> Iterator[Done]:
+    def run(self, tasks: Iterable[Task], on_frames: OnFrames) -> Generator[Done, None, None]:
         self._start()
         fresh, again, deaths = iter(tasks), deque[Task](), Counter[int]()
         upcoming = True
@@ -124,16 +126,16 @@ class RayExecutor:
 
     def _spawn(self, slot: _Slot) -> None:
         slot.actor, slot.task = self._remote.remote(self._choice, self._loader), None
-        slot.call = slot.actor.load.remote(self._size)
+        slot.call = slot.actor.load.remote(self._needs)
 
-    def _load(self, size: tuple[int, int] | None) -> tuple[BackendIdentity, tuple[int, int] | None]:
+    def _load(self, needs: Needs | None) -> tuple[BackendIdentity, tuple[int, int] | None]:
         """Have every worker load, and wait for the first. The others join in when they are ready."""
-        self._size, self._loaded = size, None
+        self._needs, self._loaded = needs, None
         if not self._slots:
             self._start()
         else:
             for slot in self._slots:
-                slot.call = slot.actor.load.remote(size)
+                slot.call = slot.actor.load.remote(needs)
         while self._loaded is None:
             self._next_report()
         return self._loaded
@@ -177,6 +179,7 @@ class RayExecutor:
             slot.task = slot.call = None
 
     def _relay(self, report: ActorStatus) -> None:
+        self.stopwatch.add(report.seconds)
         for level, message in report.messages:
             self._say(level, message)
 
