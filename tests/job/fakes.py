@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -122,10 +123,12 @@ def run(src, dst, restorer=None, **options):
 
 
 class Stalls(FourFrames):
-    """Hangs at frame number $STALL, so that a test can kill it at a known place."""
+    """Hangs at frame number $STALL, once the earlier segments are written, so that a test can kill it there."""
 
     def on_frame(self):
         if str(self.made) == os.environ.get("STALL"):
+            while sum(thread.name == "demfi-encode" for thread in threading.enumerate()) > 1:
+                time.sleep(0.01)
             print("stalled", file=sys.stderr, flush=True)
             time.sleep(60)
         super().on_frame()
