@@ -7,7 +7,7 @@ from typing import Unpack
 
 from demfi.errors import DemfiError
 from demfi.job.batch import batch_pairs, run_as_one, videos_in
-from demfi.job.options import Keywords, Number, Options, parse_rate, parse_time
+from demfi.job.options import Keywords, Number, parse_rate, parse_time
 from demfi.job.process import process
 from demfi.job.progress import Progress, Result
 from demfi.video.container import PIPE
@@ -27,7 +27,7 @@ def preview(
     length_s = parse_time(seconds, "--seconds")
     if not length_s:
         raise DemfiError(f"--seconds is {seconds}; give a length above zero")
-    kind = Options.parse(keywords).format
+    kind = None if keywords.get("format") is None else parse_format(str(keywords["format"]))
     if pairs := batch_pairs([os.fspath(src)], os.fspath(dst), kind):
         return run_as_one(pairs, lambda one, out: _preview(one, out, length_s, progress, keywords.copy()))
     return _preview(os.fspath(src), os.fspath(dst), length_s, progress, keywords)

@@ -99,9 +99,10 @@ class ConvertAudio:
             graph.add("aresample", f"{self._rate}:async=1:first_pts=0:min_hard_comp=0.02"),
         ]
         tempo = 1 / self._retiming.stretch
-        if tempo < 1:  # atempo plays everything early, by about half its window of input.
+        if tempo != 1:  # atempo plays everything early, by a share of its window that depends on the tempo.
             half_window = 2 ** (self._rate // 24 - 1).bit_length() // 2
-            nodes.append(graph.add("adelay", delays=f"{round(half_window * (1 - tempo))}S", all="1"))
+            early = half_window * (1 - tempo if tempo < 1 else (tempo - 1) / 2)
+            nodes.append(graph.add("adelay", delays=f"{round(early)}S", all="1"))
         while tempo != 1:
             stage = min(max(tempo, Fraction(1, 2)), Fraction(2))
             nodes.append(graph.add("atempo", repr(float(stage))))

@@ -22,6 +22,7 @@ _REPEAT = 0.3  # A repeated field differs by less than this share of the motion 
 _TWO_A, _TWO_B, _THREE_A, _THREE_B, _THREE_C, _CUT_B, _CUT_C, _VIDEO = range(8)
 # The state before each one. `_CUT_B` and `_CUT_C` are a frame of three fields whose first was cut off in editing.
 _BEFORE = (_THREE_C, _TWO_A, _TWO_B, _THREE_A, _THREE_B, None, _CUT_B, _VIDEO)
+_FIRSTS = (_TWO_A, _THREE_A, _CUT_B)
 _BREAK_COST, _VIDEO_COST = 1.2, 0.1
 
 
@@ -159,9 +160,11 @@ def _likeliest(comb: np.ndarray, repeat: np.ndarray) -> tuple[float, np.ndarray,
 def _groups(states: np.ndarray, starts: np.ndarray) -> Iterator[Picked]:
     """A frame for each pair of fields that belong together. A field that has lost its partner is left out."""
     for field, (state, following, broken) in enumerate(zip(states, states[1:], starts[1:], strict=False)):
-        if not broken and state in (_TWO_A, _THREE_A, _CUT_B):
+        if not broken and state in _FIRSTS:
             yield Picked(field, True)
-        elif state == following == _VIDEO and field % 2 == 0:
+        elif field % 2 == 0 and (
+            following not in _FIRSTS if state == _VIDEO else state in _FIRSTS and following == _VIDEO
+        ):
             yield Picked(field, False)
 
 

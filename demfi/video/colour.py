@@ -25,6 +25,8 @@ LUMA = {
 }
 # Without these flags YUV to RGB comes out more than a level too dark.
 ACCURATE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+# swscale is a level off between these and 16 bits.
+_PLANAR_RGB = ("gbrp10le", "gbrp12le")
 
 
 def bit_depth(pixels: VideoFormat) -> int:
@@ -113,7 +115,11 @@ class Converter:
             if bits == 8:
                 rgb: np.ndarray = self._reformat(frame, "rgb24").to_ndarray()
                 return rgb * np.uint16(257) if deep else np.ascontiguousarray(rgb)
-            rgb = np.ascontiguousarray(self._reformat(frame, "gbrp16le").to_ndarray())
+            if frame.format.name in _PLANAR_RGB:
+                stored = np.dstack([plane_array(frame.planes[index], bits) for index in (2, 0, 1)])
+                rgb = (stored * np.float32(65535 / (2**bits - 1)) + np.float32(0.5)).clip(0, 65535).astype(np.uint16)
+            else:
+                rgb = np.ascontiguousarray(self._reformat(frame, "gbrp16le").to_ndarray())
             return rgb if deep else np.rint(rgb / np.float32(257)).astype(np.uint8)
         colour = Colour.of(frame)
         frame.colorspace = colour.matrix_at(frame.width, frame.height)
@@ -134,7 +140,13 @@ class Converter:
         height, width, _ = rgb.shape
         target = VideoFormat(pixels)
         bits, matrix = bit_depth(target), colour.matrix_at(width, height)
-        if not is_yuv(target) or (rgb.dtype == np.uint8 and bits == 8 and colour.range != FULL):
+        if pixels in _PLANAR_RGB:
+            frame = VideoFrame(width, height, pixels)
+            for plane, index in zip(frame.planes, (1, 2, 0), strict=True):
+                plane_array(plane, bits)[:] = (
+                    rgb[..., index] * np.float32((2**bits - 1) / np.iinfo(rgb.dtype).max) + 0.5
+                )
+        elif not is_yuv(target) or (rgb.dtype == np.uint8 and bits == 8 and colour.range != FULL):
             packed = "rgb24" if rgb.dtype == np.uint8 else "rgb48le"
             frame = VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), packed)
             if is_yuv(target):

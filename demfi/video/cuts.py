@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from av.video.frame import VideoFrame
 
 from demfi.video.copies import is_copy
 from demfi.video.similarity import Thumbnail, Thumbnailer
@@ -18,6 +17,7 @@ _LONGEST_FLASH = 3
 _REACH = 6  # Frames that a decision looks at, on each side.
 # On real footage, motion leaves a mismatch of up to 0.3 and a cut leaves 0.4 to 0.7.
 _SUSPECT, _CERTAIN = 0.3, 0.6
+_UNRELATED_COLOUR = 0.45  # Motion leaves up to 0.4.
 _SPIKE = 1.8  # How many times its neighbours a change must be, to stand out.
 _NEIGHBOURS = 3
 
@@ -68,7 +68,9 @@ def _is_cut(earlier: list[_Change], change: _Change, later: list[_Change]) -> bo
     if any(len(side) > 1 for side in sides):
         sides = [side for side in sides if len(side) > 1]
     if not sides:  # Two pictures and no more, so only their likeness can tell.
-        return change.mismatch > (_SUSPECT / 2 if change.recoloured else _SUSPECT)
+        if not _SUSPECT / 2 < change.mismatch <= _SUSPECT:
+            return change.mismatch > _SUSPECT
+        return change.recoloured or change.before.unmatched_colour(change.after) > _UNRELATED_COLOUR
 
     def stands_out(times: float, neighbours: int = _NEIGHBOURS) -> bool:
         return all(change.mean > times * min(near.mean for near in side[:neighbours]) for side in sides)
@@ -119,7 +121,7 @@ def _repeats(previous: _Change, ahead: list[_Change]) -> int:
 
 
 class Marker(Generic[T]):
-    """Marks each item as a cut, a repeat or neither, a few items after it is pushed."""
+    """Marks each item as a cut, a repeat or neither, at most a few items after it is pushed."""
 
     def __init__(self) -> None:
         self._items: deque[T] = deque()
@@ -134,10 +136,19 @@ class Marker(Generic[T]):
             return [Marked(item, False, False)]
         self._items.append(item)
         self._ahead.append(_Change(last, thumbnail))
-        return [self._decide()] if len(self._ahead) > _REACH else []
+        marked = []
+        while len(self._ahead) > _REACH or (self._ahead and self._is_plain()):
+            marked.append(self._decide())
+        return marked
 
     def flush(self) -> list[Marked[T]]:
         return [self._decide() for _ in range(len(self._ahead))]
+
+    def _is_plain(self) -> bool:
+        """Whether the oldest change is decided whatever follows it, so that live video need not wait."""
+        change, previous = self._ahead[0], self._earlier[0] if self._earlier else None
+        may_repeat = previous is not None and previous.peak >= 4 and change.mean < previous.mean / 4
+        return bool(self._copies) or not (change.large or may_repeat)
 
     def _decide(self) -> Marked[T]:
         if not self._copies and self._earlier:
@@ -159,11 +170,4 @@ def mark(thumbnails: Iterable[tuple[T, Thumbnail]]) -> Iterator[Marked[T]]:
 
 def find_cuts(frames: Iterable[np.ndarray]) -> list[int]:
     """The index of each new shot's first frame, in HxWx3 RGB frames (uint8, uint16, or floats in [0, 1])."""
-    shrink = Thumbnailer()
-
-    def thumbnail(rgb: np.ndarray) -> Thumbnail:
-        if rgb.dtype != np.uint8:
-            rgb = (rgb >> 8 if rgb.dtype == np.uint16 else rgb.clip(0, 1) * 255).astype(np.uint8)
-        return shrink(VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), "rgb24"))
-
-    return [marked.item for marked in mark(enumerate(map(thumbnail, frames))) if marked.cut]
+    return [marked.item for marked in mark(enumerate(map(Thumbnailer().of_rgb, frames))) if marked.cut]

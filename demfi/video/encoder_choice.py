@@ -106,7 +106,7 @@ def _codecs(picture: Picture, target: Format, quality: Quality) -> list[str]:
     if quality.crf is not None or quality.options:  # These are meant for the usual codec.
         return codecs
     if picture.contents.transparent and target.alpha:
-        return ["ffv1" if quality.lossless and target is MOV else target.alpha[0]]
+        return ["png" if quality.lossless and target is MOV else target.alpha[0]]
     mastering = [ENCODERS[name].codec for name, profiles in PROFILES.items() if picture.profile in profiles]
     return mastering + codecs if target is MOV and not quality.lossless else codecs
 
@@ -128,6 +128,9 @@ def _pixel_formats(
     name: str, picture: Picture, target: Format, quality: Quality, options: dict[str, str]
 ) -> Iterator[str]:
     """Those that the encoder lists: first with alpha if that is needed and held, then without."""
+    if name == "png":
+        yield (("rgb24", "rgba"), ("rgb48be", "rgba64be"))[picture.bits > 8][picture.contents.transparent]
+        return
     listed = {pixels.name for pixels in av.Codec(name, "w").video_formats or ()}
     if name.endswith("_nvenc"):
         listed = {"yuv420p", "yuv444p", "yuv420p10le", "yuv444p10le"}

@@ -26,6 +26,7 @@ class Encoder:
     params: str | None = None  # The option that takes the library's own `key=value:...` list.
 
 
+_X265_NARROW = 64  # In narrower pictures, x265's B-frames write past their buffers and can end the process.
 # A constant quantiser, since NVENC's `cq` keeps a cap on the bit rate and takes 0 for "automatic".
 _NVENC = {"preset": "p5", "tune": "hq", "rc": "constqp"}
 # `stitchable` and `info=0` keep the headers the same in every segment, on any machine.
@@ -46,6 +47,7 @@ ENCODERS = {
     "libvpx-vp9": Encoder("vp9", {"cpu-used": "4", "row-mt": "1", "b": "0"}, ("crf", 14, 63), {"lossless": "1"}),
     "prores_ks": Encoder("prores", {}),
     "dnxhd": Encoder("dnxhr", {}),
+    "png": Encoder("png", {"compression_level": "3"}, None, {}),
     "ffv1": Encoder("ffv1", {"level": "3", "g": "1"}, None, {}),
     "h264_nvenc": Encoder("h264", _NVENC, ("qp", 16, 51)),
     "hevc_nvenc": Encoder("hevc", _NVENC, ("qp", 16, 51)),
@@ -59,6 +61,7 @@ SOFTWARE = {
     "prores": "prores_ks",
     "dnxhr": "dnxhd",
     "ffv1": "ffv1",
+    "png": "png",
 }
 # A mastering codec's profile fixes its pixel format.
 PROFILES = {
@@ -95,6 +98,8 @@ def encoder_options(name: str, picture: Picture, quality: Quality, *, constant_r
         layers.append({"profile": _profile(name, picture)})
     if not constant_rate and encoder.codec in ("h264", "hevc"):
         layers.append({"bf": "0"})  # MP4 times frames in the order stored, so reordering them would change the length.
+    if name == "libx265" and picture.width < _X265_NARROW:
+        layers.append({"bf": "0"})
     if picture.hdr and encoder.params:
         layers.append({encoder.params: _hdr_params(encoder.params, picture.hdr)})
     options: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""What FFmpeg's image encoders cannot be given through PyAV: an ICC profile, and OpenEXR's attributes."""
+"""The parts of image files that PyAV cannot reach: ICC profiles to write, and OpenEXR's and TIFF's own fields."""
 
 import struct
 import zlib
@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import TiffImagePlugin
 
 _ICC_TAG, _UNDEFINED = 34675, 7  # In TIFF.
 # OpenEXR attributes that say how to read the colours, or whose work it is. The others describe one file or frame.
 _KEPT_ATTRIBUTES = (b"chromaticities", b"whiteLuminance", b"adoptedNeutral", b"colorInteropID", b"owner", b"comments")
+_TILED, _SEVERAL_PARTS = 0x200, 0x1000
 _LONGEST_HEADER = 2**20
 
 
@@ -30,6 +32,34 @@ def read_exr_header(path: Path) -> tuple[bytes, list[str]]:
     return kept, [name for name in channels if name.upper() not in ("R", "G", "B", "A", "Y")]
 
 
+def is_exr_truncated(image: bytes) -> bool:
+    """FFmpeg would fill the missing rows with black. The header is followed by the offset of each block of pixels."""
+    flags = int.from_bytes(image[4:8], "little")
+    if flags & _SEVERAL_PARTS:
+        return False
+    table = _exr_table(image)
+    # The blocks begin where the table ends. An unfinished render leaves zeros in it.
+    offsets, end = [], len(image)
+    while table < end:
+        offsets.append(int.from_bytes(image[table : table + 8], "little"))
+        table, end = table + 8, min(end, offsets[-1])
+    start = max(offsets, default=len(image)) + (20 if flags & _TILED else 8)
+    return end != table or start + int.from_bytes(image[start - 4 : start], "little") > len(image)
+
+
+def is_premultiplied_tiff(path: Path) -> bool:
+    """Whether its colours are multiplied by alpha, which FFmpeg does not report."""
+    with path.open("rb") as file:
+        directory = TiffImagePlugin.ImageFileDirectory_v2(file.read(8))
+        file.seek(directory.next)
+        directory.load(file)
+    return directory.get(TiffImagePlugin.EXTRASAMPLES) == (1,)
+
+
+def _exr_table(image: bytes) -> int:
+    return 8 + sum(len(whole) for _, _, whole in _attributes(image)) + 1
+
+
 def _attributes(image: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
     """Each one's name, value, and all its bytes."""
     at = 8
@@ -40,7 +70,7 @@ def _attributes(image: bytes) -> Iterator[tuple[bytes, bytes, bytes]]:
 
 
 def _exr(image: bytes, attributes: bytes) -> bytes:
-    table = 8 + sum(len(whole) for _, _, whole in _attributes(image)) + 1
+    table = _exr_table(image)
     pixels = int.from_bytes(image[table : table + 8], "little")
     offsets = np.frombuffer(image[table:pixels], "<u8") + np.uint64(len(attributes))
     return image[:8] + attributes + image[8:table] + offsets.tobytes() + image[pixels:]

@@ -16,7 +16,7 @@ from demfi.video.alpha import alpha_of, is_transparent
 from demfi.video.colour import BT601, LUMA, Colour, Converter, bit_depth, is_yuv
 from demfi.video.container import ANY_TAGS
 from demfi.video.geometry import turn_upright
-from demfi.video.image_headers import read_exr_header
+from demfi.video.image_headers import is_exr_truncated, is_premultiplied_tiff, read_exr_header
 from demfi.video.light import is_linear, light_frame, light_planes
 from demfi.video.picture import Picture, check_size, display_matrix
 from demfi.video.timestamps import Clock
@@ -81,16 +81,20 @@ class ImageFolder:
                     f"{self.files[index]} is {frame.width}x{frame.height}, but {self.files[0].name} is "
                     f"{self.picture.width}x{self.picture.height}; remove it, or give every image the same size"
                 )
-            frame = _linear_copy(frame) if is_linear(frame) else self._packed(frame, converter)
+            frame = _linear_copy(frame) if is_linear(frame) else self._packed(self.files[index], frame, converter)
             frame.pts = index
             yield frame
 
-    def _packed(self, image: VideoFrame, converter: Converter) -> VideoFrame:
+    def _packed(self, path: Path, image: VideoFrame, converter: Converter) -> VideoFrame:
         deep = self.picture.bits > 8
         rgb = converter.to_rgb(image, deep=deep)
         if not is_transparent(image):
             return VideoFrame.from_numpy_buffer(rgb, "rgb48le" if deep else "rgb24")
-        return VideoFrame.from_ndarray(np.dstack([rgb, alpha_of(image, deep=deep)]), "rgba64le" if deep else "rgba")
+        alpha = alpha_of(image, deep=deep)
+        if path.suffix.lower() in (".tif", ".tiff") and is_premultiplied_tiff(path):
+            white = np.iinfo(rgb.dtype).max
+            rgb = (rgb * (np.float32(white) / np.maximum(alpha, 1))[..., None] + 0.5).clip(0, white).astype(rgb.dtype)
+        return VideoFrame.from_ndarray(np.dstack([rgb, alpha]), "rgba64le" if deep else "rgba")
 
 
 def _linear_copy(image: VideoFrame) -> VideoFrame:
@@ -103,10 +107,14 @@ def _is_exr(path: Path) -> bool:
 
 
 def _read(path: Path) -> VideoFrame:
+    image = path.read_bytes()
     try:
-        with av.open(io.BytesIO(path.read_bytes()), "r", **ANY_TAGS) as container:
+        with av.open(io.BytesIO(image), "r", **ANY_TAGS) as container:
             stream = container.streams.video[0]
-            stream.codec_context.options = {"err_detect": "explode"}
+            if stream.codec_context.name != "tiff":  # There it would also refuse any tag that FFmpeg does not know.
+                stream.codec_context.options = {"err_detect": "explode"}
+            if stream.codec_context.name == "exr" and is_exr_truncated(image):
+                raise EOFError
             frame = next(container.decode(stream))
     except (av.FFmpegError, StopIteration, IndexError, EOFError):
         raise DemfiError(f"{path} is not a readable image; replace it or remove it") from None

@@ -65,8 +65,10 @@ class Picture:
     @classmethod
     def of(cls, frame: VideoFrame, pixel_aspect: Fraction | None = None) -> "Picture":
         pixels, icc = frame.format, side_data.icc_profile(frame)
-        entries = side_data.read(frame, *_STATIC, *side_data.PER_FRAME)
+        entries = side_data.read(frame, *_STATIC, *side_data.PER_FRAME, side_data.EXIF)
         lost = [name for kind, name in side_data.PER_FRAME.items() if kind in entries]
+        if side_data.describes_a_photograph(entries.get(side_data.EXIF, b"")):
+            lost.append("EXIF data")
         if icc and icc[16:20] != b"RGB ":  # It would be wrong for the colour pictures that are written.
             lost, icc = [*lost, "the ICC profile, which is not for RGB"], b""
         chroma = "420" if pixels.chroma_height(2) == 1 else "422" if pixels.chroma_width(2) == 1 else "444"

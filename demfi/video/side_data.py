@@ -1,17 +1,18 @@
 """Reads what FFmpeg attaches to a decoded frame beside its pixels."""
 
 import io
+import struct
 from fractions import Fraction
 
 import av
 from av.sidedata.sidedata import SideDataContainer, Type
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
-from PIL import Image
+from PIL import ExifTags, Image
 
 from demfi.video.filters import Filter, filtered
 
-_EXIF = 31  # PyAV 18 has no name for it.
+EXIF = Type(31)  # PyAV 18 has no name for it.
 _KINDS = 40  # FFmpeg numbers its kinds from zero, and has fewer than this.
 # Kinds that describe single frames, and so cannot be given to new ones.
 PER_FRAME = {
@@ -20,7 +21,6 @@ PER_FRAME = {
     Type.DYNAMIC_HDR_VIVID: "HDR Vivid metadata",
     Type.A53_CC: "closed captions inside the video",
     Type.AFD: "the active format description",
-    Type(_EXIF): "EXIF data",
 }
 
 
@@ -35,6 +35,16 @@ def read(frame: VideoFrame, *kinds: Type) -> dict[Type, bytes]:
     # Not `frame.side_data`, which ties the frame into a reference cycle.
     entries = SideDataContainer(filtered(frame, filters))  # type: ignore[call-arg]
     return {kind: bytes(entries[kind]) for kind in entries}
+
+
+def describes_a_photograph(exif: bytes) -> bool:
+    """FFmpeg also reports a TIFF's layout as EXIF."""
+    tags = Image.Exif()
+    try:
+        tags.load(exif)
+    except (SyntaxError, struct.error):
+        return False
+    return any(ExifTags.Base[name] in tags for name in ("Make", "ExifOffset", "GPSInfo", "Artist", "Copyright"))
 
 
 def icc_profile(frame: VideoFrame) -> bytes:

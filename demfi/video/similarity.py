@@ -11,6 +11,7 @@ from demfi.video.light import LightCurve, is_linear, light_planes
 
 WIDTH, HEIGHT = 128, 72
 _BLOCK_ROWS, _BLOCK_COLUMNS, _REACH = 12, 16, 4  # In pixels of the half-size grey picture.
+_PATCH = 9
 _FLAT_LEVELS = 2.0
 
 
@@ -61,6 +62,19 @@ class Thumbnail:
                 best = min(best, _block_mismatch(_overlap(before, -down, -right), _overlap(after, down, right)))
         return best
 
+    def unmatched_colour(self, other: "Thumbnail") -> float:
+        """How far the other's patches are from the nearest of this one's, over how far they are from a usual one.
+
+        It is slower than `mismatch`, but two soft pictures seldom pass it by chance.
+        """
+        before, after = (picture.pixels[::2, ::2].astype(np.float32) for picture in (self, other))
+        before, after = (picture - picture.mean(axis=(0, 1)) for picture in (before, after))
+        candidates = sliding_window_view(before, (_PATCH, _PATCH, 3)).reshape(-1, _PATCH * _PATCH * 3)
+        patches = sliding_window_view(after, (_PATCH, _PATCH, 3))[::_PATCH, ::_PATCH].reshape(-1, _PATCH * _PATCH * 3)
+        squares = (patches**2).sum(axis=1)[:, None] - 2 * patches @ candidates.T + (candidates**2).sum(axis=1)
+        distances = np.sqrt(squares.clip(0))
+        return float(np.median(distances.min(axis=1) / (np.median(distances, axis=1) + 1e-3)))
+
 
 class Thumbnailer:
     def __init__(self) -> None:
@@ -70,6 +84,12 @@ class Thumbnailer:
         shown = _preview(frame) if is_linear(frame) else frame
         small = self._scaler.reformat(shown, WIDTH, HEIGHT, "rgb24", interpolation=Interpolation.AREA, threads=1)
         return Thumbnail(small.to_ndarray(), frame)
+
+    def of_rgb(self, rgb: np.ndarray) -> Thumbnail:
+        """HxWx3, as uint8, uint16, or floats in [0, 1]."""
+        if rgb.dtype != np.uint8:
+            rgb = (rgb >> 8 if rgb.dtype == np.uint16 else rgb.clip(0, 1) * 255).astype(np.uint8)
+        return self(VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), "rgb24"))
 
 
 def _preview(linear: VideoFrame) -> VideoFrame:

@@ -45,6 +45,8 @@ def plan_tags(
             lost = _lost_file_tags(source, target, free_keys=True)
         if stated and not label:
             lost.append("the timecode")
+        elif stated and target.muxer == "mp4" and any(_stated(source, video, "reel_name")):
+            lost.append("the reel name")
         kept = [source.streams[t.index] for t in tracks if t.index >= 0 and t.action in ("copy", "convert")]
         for stream in (video, *kept):
             lost += [f"the tag {key} of stream {stream.index}" for key in _lost_stream_tags(stream, target)]

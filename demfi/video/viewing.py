@@ -66,7 +66,9 @@ def template(segment: Path, picture: Picture, target: Format) -> Iterator[VideoS
             yield stream
             return
         file = io.BytesIO()
-        with av.open(file, "w", "mp4" if stream.codec.canonical_name in ("av1", "vp9") else "mov") as small:
+        with av.open(
+            file, "w", "mp4" if stream.codec_context.codec.canonical_name in ("av1", "vp9", "ffv1") else "mov"
+        ) as small:
             packet = next(container.demux(stream))
             packet.stream = small.add_stream_from_template(stream, opaque=True)
             packet.pts = packet.dts = 0

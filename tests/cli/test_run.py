@@ -131,6 +131,19 @@ def test_a_pipe_into_a_file(tmp_path):
     assert (process.returncode, len(times(tmp_path / "out.mp4"))) == (0, 10)
 
 
+def test_a_pipe_that_stops_inside_a_frame_is_an_error(tmp_path):
+    y4m = pattern(tmp_path / "in.y4m", "-pix_fmt yuv420p").read_bytes()
+    process = start("-", tmp_path / "out.mp4", stdin=subprocess.PIPE, stderr=subprocess.PIPE)
+    assert b"standard input is truncated" in process.communicate(y4m[:-100])[1]
+    assert (process.returncode, (tmp_path / "out.mp4").exists()) == (2, False)
+
+
+def test_help_groups_the_options_with_the_common_ones_first(cli):
+    lines = cli("run", "--help").out.splitlines()
+    assert lines[lines.index("Common options:") + 1].split()[0] == "--factor"
+    assert lines.index("Common options:") < lines.index("Output:") < lines.index("Network:")
+
+
 def test_a_reader_that_stops_gets_one_line(tmp_path):
     process = start(pattern(tmp_path / "in.mp4", frames=60), "-", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert process.stdout.read(9) == b"YUV4MPEG2"

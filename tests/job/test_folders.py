@@ -98,3 +98,34 @@ def test_names_are_never_patterns_or_protocols(tmp_path, monkeypatch, name):
     run(name, f"{name}.mkv")
     (tmp_path / name / f"{name}.mkv").rename(tmp_path / "out.mkv")
     assert len(decode(tmp_path / "out.mkv")) == 8
+
+
+@pytest.mark.parametrize(
+    ("given", "kind", "first", "last"),
+    [
+        (["a_0098.png", "a_0099.png"], None, "a_0098.png", "a_0101.png"),
+        (["v2.0000.left.TIF", "v2.0001.left.TIF"], "tiff", "v2.0000.left.TIF", "v2.0003.left.TIF"),
+        (["100%d 7.jpg", "100%d 9.jpg"], "dpx", "100%d 10.dpx", "100%d 9.dpx"),
+        (["cat.png", "dog.png"], "JPEG", "00000001.jpg", "00000004.jpg"),
+    ],
+)
+def test_a_sequence_keeps_its_name_and_first_number(tmp_path, given, kind, first, last):
+    (tmp_path / "in").mkdir()
+    frames = pan(0, 2)
+    for name, frame in zip(given, frames, strict=True):
+        Image.fromarray(frame).save(tmp_path / "in" / name, subsampling=0)
+    run(tmp_path / "in", f"{tmp_path}/out/", format=kind)
+    made = sorted(path.name for path in (tmp_path / "out").glob("[!.]*"))
+    assert (made[0], made[-1], len(made)) == (first, last, 4)
+    shown = (tmp_path / "out" / last).rename(tmp_path / f"last{(tmp_path / last).suffix}")
+    assert np.abs(decode(shown)[0] - frames[1]).mean() < 2
+
+
+@pytest.mark.parametrize("pixels", ["gbrp10le", "gbrp12le", "rgb48le"])
+def test_dpx_keeps_its_depth_and_every_level(tmp_path, pixels):
+    (tmp_path / "in").mkdir()
+    pattern(tmp_path / "in" / "scan.%07d.dpx", f"-vf scale=48:32,format={pixels} -start_number 86400", frames=2)
+    run(tmp_path / "in", f"{tmp_path}/out/", format="dpx", factor=1)
+    given, made = (tmp_path / folder / "scan.0086401.dpx" for folder in ("in", "out"))
+    assert video(made)["pix_fmt"] == pixels
+    assert np.array_equal(decode(made, pixels), decode(given, pixels))

@@ -8,7 +8,7 @@ import pytest
 from demfi.errors import DemfiError
 from tests.conftest import has_gpu
 from tests.job.fakes import run
-from tests.video.clips import H264, decode, encode, pan, pattern, times, tool, video
+from tests.video.clips import H264, decode, encode, ffmpeg, pan, pattern, times, tool, video
 
 TAGS = ("color_space", "color_range", "color_primaries", "color_transfer")
 BARS = np.array(
@@ -237,3 +237,46 @@ def test_nvenc_is_used_only_where_it_opens(tmp_path):
     assert b"x264" in run(source, tmp_path / "out.mp4", on_gpu).read_bytes()
     with pytest.raises(DemfiError, match="h264_nvenc does not open"):
         run(source, tmp_path / "named.mp4", codec="h264_nvenc")
+
+
+@pytest.mark.parametrize(("bits", "name"), [(10, "out.mkv"), (8, "out.mp4"), (8, "out.y4m")])
+@pytest.mark.parametrize("ends", [(16, 254), (2, 235)])
+def test_levels_beyond_white_and_black_survive(tmp_path, bits, name, ends):
+    pixels, step = "yuv420p10le" if bits == 10 else "yuv420p", 2 ** (bits - 8)
+    frames = np.full((3, 48, 128), 128 * step, "<u2" if bits == 10 else np.uint8)
+    frames[1:, :32] = np.linspace(*ends, 128) * step  # Not in the first frame.
+    source = tmp_path / "in.mkv"
+    ffmpeg(f"-f rawvideo -pix_fmt {pixels} -s 128x32 -i - -c:v ffv1 -color_range tv", source, stdin=frames.tobytes())
+    out = run(source, tmp_path / name, lossless=True)
+    assert video(out).get("color_range", "tv") == "tv"
+    assert np.array_equal(decode(out, pixels)[::2], frames.reshape(3, -1))
+
+
+@pytest.mark.parametrize(
+    ("options", "pixels"),
+    [
+        ("prores_ks -profile:v 0", "yuv422p10le"),
+        ("prores_ks -profile:v 3", "yuv422p10le"),
+        ("prores_ks -profile:v 4", "yuv444p10le"),
+        ("prores_ks -profile:v 5", "yuva444p10le"),
+        ("dnxhd -profile:v dnxhr_sq", "yuv422p"),
+        ("dnxhd -profile:v dnxhr_hqx", "yuv422p10le"),
+        ("dnxhd -profile:v dnxhr_444", "yuv444p10le"),
+    ],
+)
+def test_mastering_codecs_stay_in_mov(tmp_path, options, pixels):
+    frames = pan(0, 2, width=256, height=128)
+    for frame in frames:
+        frame[:, ::2, 0] = 200  # Chroma that only 4:4:4 holds.
+    source = encode(tmp_path / "in.mov", frames, f"-c:v {options} -pix_fmt {pixels}")
+    out = run(source, tmp_path / "out.mov")
+    given, made = video(source), video(out)
+    assert all(made[key] == given[key] for key in ("codec_name", "profile", "codec_tag_string"))
+    assert made["pix_fmt"] == given["pix_fmt"].replace("yuva", "yuv")  # This alpha is opaque.
+    assert np.abs(decode(out)[::2] - decode(source)).mean() < 2
+
+
+def test_codec_and_crf_lead_away_from_a_mastering_codec(tmp_path):
+    source = pattern(tmp_path / "in.mov", "-c:v prores_ks", frames=2)
+    assert video(run(source, tmp_path / "a.mov", codec="h264"))["codec_name"] == "h264"
+    assert video(run(source, tmp_path / "b.mov", crf=20))["codec_name"] == "hevc"

@@ -3,7 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.job.fakes import FourFrames, run
+from demfi.errors import DemfiError
+from tests.job.fakes import CrossFade, FourFrames, run
 from tests.video.clips import H264, LOSSLESS, decode, encode, ffmpeg, packets, pan, pattern, probe, sound, times, video
 
 
@@ -179,3 +180,99 @@ def test_a_clip_trimmed_by_an_edit_list(tmp_path):
         flash_s, beep_s = flash_and_beep_s(out)
         assert (len(times(out)), beep_s) == (70, pytest.approx(flash_s, abs=1 / 50))
         assert flash_s == pytest.approx(0.4, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("options", "rate", "frames"),
+    [
+        ({"speed": 0.2, "fps": 50}, "50/1", 100),
+        ({"speed": "40%"}, "25/1", 25),
+        ({"speed": "2/5", "factor": 2}, "50/1", 50),
+        ({"speed": 2}, "25/1", 5),
+        ({"factor": "2.5"}, "125/2", 25),
+        ({"factor": 2.5, "slow_motion": True}, "25/1", 25),
+    ],
+)
+def test_speed_and_rate_are_set_apart(tmp_path, options, rate, frames):
+    out = run(numbered(tmp_path / "in.mkv", range(0, 100, 10)), tmp_path / "out.mp4", lossless=True, **options)
+    assert video(out)["r_frame_rate"] == rate
+    np.testing.assert_allclose(levels(out), np.minimum(np.arange(frames) * 100 / frames, 90), atol=0.501)
+
+
+@pytest.mark.parametrize("speed", [0.4, 2.5])
+def test_the_sound_follows_the_speed(tmp_path, speed):
+    out = run(
+        flash_and_beep(tmp_path / "in.mp4", audio="aac"), tmp_path / "out.mp4", speed=speed, fps=125 * speed / 2.5
+    )
+    flash_s, beep_s = flash_and_beep_s(out)
+    assert flash_s == pytest.approx(1 / speed)
+    assert beep_s == pytest.approx(flash_s, abs=1 / 50 / min(speed, 1))
+    assert len(sound(out)) / 8000 == pytest.approx(2 / speed, abs=0.03)
+
+
+def test_the_rate_and_the_speed_are_said_in_words(tmp_path, notes):
+    run(numbered(tmp_path / "in.mkv", [0, 10], rate=30), tmp_path / "out.mp4", fps=60, slow_motion=True)
+    assert "plays at 30 fps and 50% speed, so it is 2 times as long; for a file of 60 fps, give --speed" in notes.text
+
+
+@pytest.mark.parametrize(("options", "held"), [({"fps": 25}, 1501), ({"factor": 2}, 2)])
+def test_a_long_pause_is_held(tmp_path, options, held):
+    gap = f"{LOSSLESS} -vf setpts=PTS+gte(N\\,4)*60/TB -fps_mode passthrough"
+    network = Counting()
+    made = levels(
+        run(
+            numbered(tmp_path / "in.mkv", range(0, 80, 10), gap),
+            tmp_path / "out.mkv",
+            network,
+            lossless=True,
+            **options,
+        )
+    )
+    assert (made.count(30), len(made)) == (held, 1508 if "fps" in options else 16)
+    assert network.calls < 40
+
+
+class Counting(CrossFade):
+    calls = 0
+
+    def between(self, frames, t):
+        self.calls += 1
+        return super().between(frames, t)
+
+
+def test_keep_repeats_leaves_drawings_on_twos(tmp_path):
+    frames = [frame for frame in pan(0, 5, step=3) for _ in range(2)]
+    source = encode(tmp_path / "in.mkv", frames)
+    kept = decode(run(source, tmp_path / "kept.mkv", lossless=True, keep_repeats=True))
+    assert np.array_equal(kept[::2], frames)
+    assert np.array_equal(kept[1::4], frames[::2])
+    assert not np.array_equal(decode(run(source, tmp_path / "smooth.mkv", lossless=True))[6], frames[3])
+
+
+def test_deblur_sets_how_much_of_the_networks_change_is_taken(tmp_path):
+    source = encode(tmp_path / "in.mkv", pan(0, 4))
+    none, half, full = (
+        decode(run(source, tmp_path / f"{a}.mkv", FourFrames(), lossless=True, deblur=a)) for a in (0, "50%", 1)
+    )
+    assert np.array_equal(none[::2], decode(source))
+    assert np.abs(none - full).mean() > 10
+    assert np.abs(half - (none + full) / 2).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"speed": 0.5, "slow_motion": True}, "--speed and --slow-motion"),
+        ({"deblur": 0.5, "keep_originals": True}, "--deblur 0.5 .* --keep-originals"),
+        ({"format": "png"}, "--format png contradicts OUT, which is MP4"),
+        ({"format": "psd"}, "--format is 'psd'"),
+        ({"speed": "0,4"}, "--speed is 0,4; .* such as 0.4, 40% or 2/5"),
+        ({"speed": 0}, "--speed is 0"),
+        ({"speed": float("nan")}, "--speed is nan"),
+        ({"speed": "1%"}, "--speed 1/100 is over the limit of 64"),
+        ({"deblur": 50}, "--deblur is 50; .* from 0 to 1"),
+    ],
+)
+def test_wrong_or_contradicting_options_get_one_line(variable, tmp_path, options, message):
+    with pytest.raises(DemfiError, match=message):
+        run(variable, tmp_path / "out.mp4", **options)

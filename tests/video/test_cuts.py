@@ -3,8 +3,10 @@ import pytest
 
 from demfi.video.cuts import find_cuts, mark
 from demfi.video.reader import read_frames
+from demfi.video.scan import scan
 from demfi.video.similarity import Thumbnail
-from tests.video.clips import pan
+from demfi.video.source import Input
+from tests.video.clips import H264, LOSSLESS, encode, pan
 
 
 def scaled(frame, gain, lift=0):
@@ -81,3 +83,29 @@ def test_repeats_are_copies_inside_motion():
 
 def test_a_still_and_the_ends_are_not_repeats():
     assert repeats([0, 0, 1, 2, 2, 2, 2, 2, 2, 3, 4, 4]) == []
+
+
+def two_motions(time):
+    frame = pan(0, 13)[6 * time].copy()
+    frame[12:42, 30 + 6 * time : 66 + 6 * time] = pan(1, 1)[0][12:42, :36]
+    return frame
+
+
+def test_two_pictures_alone_are_a_cut_only_if_unrelated():
+    assert find_cuts([two_motions(0), two_motions(1)]) == []
+    assert find_cuts([two_motions(0), pan(5, 1)[0]]) == [1]
+
+
+def test_large_steps_on_twos_are_no_cuts():
+    assert find_cuts(two_motions(time // 2) for time in range(6)) == []
+
+
+@pytest.mark.parametrize("options", [LOSSLESS, f"{H264} -crf 23 -g 5", "-c:v mpeg4 -q:v 4 -g 5"])
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_small_counter_makes_a_frame_no_repeat(tmp_path, options, counts):
+    frames = [frame.copy() for frame in pan(0, 5, step=8, width=512, height=288) for _ in range(2)]
+    for number, frame in enumerate(frames):
+        frame[8:24, 480:504] = 70
+        frame[12:18, 484 + counts * 2 * (number % 8)] = 170
+    found = scan(Input(path=str(encode(tmp_path / "in.mkv", frames, options))).open())
+    assert found.repeats == ([] if counts else [3, 5, 7])

@@ -1,0 +1,67 @@
+"""GIF and animated WebP, in and out."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+from demfi.errors import DemfiError
+from tests.job.fakes import run
+from tests.job.test_alpha import disc, save
+from tests.video.clips import decode, encode, packets, pan, video
+
+DELAYS_MS = [40, 100, 40, 200, 2000]
+
+
+def animation(path):
+    first, *rest = map(Image.fromarray, pan(0, 5, step=2))
+    first.save(path, save_all=True, append_images=rest, duration=DELAYS_MS, lossless=True)
+    return path
+
+
+def shown(path):
+    with Image.open(path) as image:
+        frames = [
+            (np.asarray(f.convert("RGBA")).astype(int), f.info["duration"]) for f in ImageSequence.Iterator(image)
+        ]
+    return np.stack([pixels for pixels, _ in frames]), [delay for _, delay in frames]
+
+
+@pytest.mark.parametrize("suffix", ["gif", "webp"])
+def test_uneven_delays_keep_their_times_and_the_length(tmp_path, suffix):
+    out = run(animation(tmp_path / f"in.{suffix}"), tmp_path / "out.mp4")
+    np.testing.assert_allclose([length for _, length in packets(out)], np.repeat(DELAYS_MS, 2) / 2000, atol=1e-4)
+    assert float(video(out)["duration"]) == pytest.approx(2.38)
+    exact = run(tmp_path / f"in.{suffix}", tmp_path / "out.mkv", factor=1, lossless=True)
+    assert np.array_equal(decode(exact), shown(tmp_path / f"in.{suffix}")[0][..., :3])
+    assert shown(run(tmp_path / f"in.{suffix}", tmp_path / f"out.{suffix}", factor=1))[1] == DELAYS_MS
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "share"), [("a.gif", {}, 0.5), ("a.webp", {}, 0.25), ("b.webp", {"lossless": True}, 0)]
+)
+def test_animations_hold_the_picture_across_segments(tmp_path, name, options, share):
+    frames = pan(0, 27, step=2)
+    out = run(encode(tmp_path / "in.mkv", frames, rate=15), tmp_path / name, **options)
+    pixels, delays = shown(out)
+    assert (len(pixels) >= 53, sum(delays), Image.open(out).info["loop"]) == (True, 1800, 0)
+    fixed_palette = np.stack([np.asarray(Image.fromarray(frame).convert("P").convert("RGB"), int) for frame in frames])
+    assert np.abs(pixels[::2, ..., :3] - frames).mean() <= share * np.abs(fixed_palette - frames).mean()
+
+
+@pytest.mark.parametrize("suffix", ["gif", "webp"])
+def test_transparency_is_kept_without_trails(tmp_path, suffix):
+    frames = np.stack([disc(8 * time) for time in range(4)])
+    alpha = shown(run(save(tmp_path / "in", frames), tmp_path / f"out.{suffix}", factor=1))[0][..., 3]
+    assert np.array_equal(alpha, frames[..., 3] if suffix == "webp" else 255 * (frames[..., 3] >= 128))
+
+
+def test_a_rate_that_gif_cannot_state_is_refused(tmp_path):
+    with pytest.raises(DemfiError, match="GIF holds at most 50 frames a second, and this would be 60; pass --fps 50"):
+        run(encode(tmp_path / "in.mkv", pan(0, 3), rate=30), tmp_path / "out.gif")
+
+
+def test_a_truncated_webp_is_refused(tmp_path):
+    source = animation(tmp_path / "in.webp")
+    source.write_bytes(source.read_bytes()[:-500])
+    with pytest.raises(DemfiError, match="truncated"):
+        run(source, tmp_path / "out.mp4")

@@ -1,0 +1,97 @@
+"""OpenEXR: linear light, with values above 1."""
+
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from demfi.errors import DemfiError
+from demfi.video.image_headers import with_header
+from tests.job.fakes import FourFrames, run
+from tests.video.clips import ffmpeg, pan
+
+
+def save(folder, light, options="-format float"):
+    """`light` is N x H x W x RGB or RGBA."""
+    folder.mkdir()
+    order, pixels = ([1, 2, 0, 3], "gbrapf32le") if light.shape[3] == 4 else ([1, 2, 0], "gbrpf32le")
+    raw = light.transpose(0, 3, 1, 2)[:, order].astype("<f4").tobytes()
+    ffmpeg(
+        f"-f rawvideo -pix_fmt {pixels} -s 48x32 -i - -start_number 1001", options, folder / "shot.%04d.exr", stdin=raw
+    )
+    return folder
+
+
+def load(folder, channels=3, first=1001):
+    pixels = "gbrapf32le" if channels == 4 else "gbrpf32le"
+    raw = ffmpeg(f"-start_number {first} -i", folder / "shot.%04d.exr", f"-pix_fmt {pixels} -f rawvideo -")
+    return np.frombuffer(raw, "<f4").reshape(-1, channels, 32, 48)[:, [2, 0, 1, 3][:channels]].transpose(0, 2, 3, 1)
+
+
+@pytest.fixture
+def light():
+    return 8 * (np.stack(pan(0, 3, width=48, height=32)) / 255) ** 2.2 - 0.01
+
+
+@pytest.mark.parametrize("kind", ["float", "half"])
+def test_highlights_names_and_depth_survive(tmp_path, light, kind):
+    light[2, :4, :4] = 3000  # Far above anything in the first frame.
+    light[:, 8, 8] = -0.5, 0, 0.001
+    source = save(tmp_path / "in", light, f"-format {kind}")
+    run(source, f"{tmp_path}/out/")
+    assert sorted(path.name for path in (tmp_path / "out").glob("*.exr")) == [
+        f"shot.{n}.exr" for n in range(1001, 1007)
+    ]
+    np.testing.assert_allclose(load(tmp_path / "out")[::2], load(source), rtol=1e-3, atol=1e-5)
+    stored = b"B\0" + struct.pack("<i", 1 if kind == "half" else 2)
+    assert all(stored in (folder / "shot.1001.exr").read_bytes() for folder in (source, tmp_path / "out"))
+
+
+def test_frames_that_pass_through_are_exact_and_a_range_keeps_its_number(tmp_path, light):
+    source = save(tmp_path / "in", light)
+    run(source, f"{tmp_path}/out/", FourFrames(), deblur=0, start="1/30")
+    assert np.array_equal(load(tmp_path / "out", first=1002)[::2], load(source)[1:])
+
+
+@pytest.mark.parametrize("glow", [0, 0.02])
+def test_premultiplied_alpha_and_glows_survive(tmp_path, light, glow):
+    alpha = np.broadcast_to((np.arange(48) // 4 / 8).clip(0, 1)[:, None], (3, 32, 48, 1))
+    given = np.concatenate([light * alpha + glow, alpha], axis=3)
+    run(save(tmp_path / "in", given), f"{tmp_path}/out/")
+    np.testing.assert_allclose(load(tmp_path / "out", 4)[::2], given, rtol=1e-3, atol=2e-5)
+
+
+def test_nan_and_infinity_spoil_nothing_else(tmp_path, light):
+    given = light.copy()
+    given[1, 0, 0] = np.nan, np.inf, -np.inf
+    run(save(tmp_path / "in", given), f"{tmp_path}/out/", factor=1)
+    made = load(tmp_path / "out")
+    assert np.isfinite(made).all()
+    np.testing.assert_allclose(made[:, 1:], light[:, 1:], rtol=1e-3, atol=1e-5)
+
+
+def test_to_and_from_display_images(tmp_path, notes):
+    light = np.broadcast_to(np.array([0.0, 0.2140, 4.0]), (2, 32, 48, 3))
+    run(save(tmp_path / "in", light), f"{tmp_path}/png/", format="png", factor=1)
+    assert np.asarray(Image.open(tmp_path / "png" / "shot.1001.png"))[0, 0].tolist() == [0, 127, 255]
+    assert "values above 1 are clipped" in notes.text
+    run(tmp_path / "png", f"{tmp_path}/exr/", format="exr", factor=1)
+    np.testing.assert_allclose(load(tmp_path / "exr"), light.clip(0, 1), atol=2e-4)
+
+
+def test_the_primaries_are_kept(tmp_path, light):
+    aces = b"chromaticities\0" * 2 + struct.pack("<i8f", 32, 0.713, 0.293, 0.165, 0.83, 0.128, 0.044, 0.32168, 0.33767)
+    source = save(tmp_path / "in", light)
+    for path in source.iterdir():
+        path.write_bytes(with_header("exr", path.read_bytes(), aces))
+    run(source, f"{tmp_path}/out/", factor=1)
+    assert aces in (tmp_path / "out" / "shot.1003.exr").read_bytes()
+    np.testing.assert_allclose(load(tmp_path / "out"), light, rtol=1e-3, atol=1e-5)
+
+
+def test_a_broken_image_is_named(tmp_path, light):
+    broken = save(tmp_path / "in", light) / "shot.1002.exr"
+    broken.write_bytes(broken.read_bytes()[:2000])
+    with pytest.raises(DemfiError, match=r"shot\.1002\.exr is not a readable image"):
+        run(tmp_path / "in", f"{tmp_path}/out/")

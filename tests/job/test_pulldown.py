@@ -1,0 +1,101 @@
+"""Film on 30 fps video. Each picture is a bar whose place tells which film frame it is."""
+
+import numpy as np
+import pytest
+
+from tests.job.fakes import FourFrames, Stopped, run, stop_at
+from tests.video.clips import H264, decode, encode, pan, pattern, times, video
+
+NTSC = "30000/1001"
+MPEG2 = "-c:v mpeg2video -q:v 2 -flags +ilme+ildct -pix_fmt yuv420p"
+
+
+def picture(place, shot=0):
+    frame = pan(shot, 1, width=192, height=32)[0] // 3
+    frame[:, 2 * place : 2 * place + 8] = 230
+    return frame
+
+
+def fields_of(film):
+    return [frame for number, frame in enumerate(film) for _ in range(2 + number % 2)]
+
+
+def woven(fields, *, top_first=True):
+    frames = [(first if top_first else second).copy() for first, second in zip(fields[::2], fields[1::2], strict=False)]
+    for frame, first, second in zip(frames, fields[::2], fields[1::2], strict=False):
+        frame[1::2] = (second if top_first else first)[1::2]
+    return frames
+
+
+def places(path):
+    """Of the bar in each frame, which must be the same in even and odd rows."""
+    bright = decode(path, "gray").reshape(-1, 32, 192) > 150
+    even, odd = (bright[:, row].argmax(axis=1) for row in (16, 17))
+    assert np.abs(even - odd).max() <= 1, "a frame is combed"
+    return np.rint(even / 2).astype(int).tolist()
+
+
+@pytest.mark.parametrize("phase", range(5))
+@pytest.mark.parametrize(
+    ("options", "top_first"), [(f"{MPEG2} -top 1", True), (f"{MPEG2} -top 0", False), (H264, False)]
+)
+def test_film_comes_back_whatever_the_phase_and_the_flags(tmp_path, notes, phase, options, top_first):
+    frames = woven(fields_of([picture(2 * place) for place in range(24)]), top_first=top_first)[phase:]
+    out = run(encode(tmp_path / "in.mkv", frames, options, rate=NTSC), tmp_path / "out.mp4", factor=1)
+    assert places(out) == list(range(2 * (0, 1, 2, 3, 3)[phase], 48, 2))
+    assert video(out)["r_frame_rate"] == "24000/1001"
+    assert "pulldown is undone" in notes.text
+    assert "deinterlaced" not in notes.text
+
+
+@pytest.mark.parametrize(("length", "phase"), [(15, 1), (16, 3), (17, 2), (18, 0), (18, 4), (19, 2)])
+def test_the_cadence_may_break_at_a_cut(tmp_path, length, phase):
+    first = woven(fields_of([picture(2 * place) for place in range(16)]))[:length]
+    second = woven(fields_of([picture(50 + 2 * place, shot=1) for place in range(16)]))[phase:]
+    out = run(encode(tmp_path / "in.ts", first + second, f"{MPEG2} -top 1", rate=NTSC), tmp_path / "out.mp4", factor=1)
+    whole = {15: 12, 16: 13, 17: 14, 18: 14, 19: 15}[length]  # Film frames that still have both fields.
+    assert places(out) == [*range(0, 2 * whole, 2), *range(50 + 2 * (0, 1, 2, 3, 3)[phase], 82, 2)]
+
+
+def test_many_breaks_never_put_the_sound_out_of_step(tmp_path):
+    shots = [woven(fields_of([picture(3 * place, shot) for place in range(12)]))[2:13] for shot in range(9)]
+    source = encode(tmp_path / "in.mkv", [frame for shot in shots for frame in shot], f"{MPEG2} -top 1", rate=NTSC)
+    made = places(run(source, tmp_path / "out.mp4", factor=1))
+    starts = np.flatnonzero(np.diff(made) < 0) + 1
+    assert np.abs(starts / 24 - np.arange(1, 9) * 11 / 30).max() < 1.5 / 24
+    assert abs(len(made) - 99 * 0.8) < 1.5
+
+
+def test_video_inside_film_is_deinterlaced_and_keeps_its_rate(tmp_path):
+    film = fields_of([picture(place) for place in range(0, 48, 2)])
+    fields = film + [picture(10 + 2 * place, shot=1) for place in range(30)] + film
+    out = run(encode(tmp_path / "in.mkv", woven(fields), f"{MPEG2} -top 1", rate=NTSC), tmp_path / "out.mp4", factor=1)
+    steps = np.rint(np.diff(times(out)) * 120 / 1.001).tolist()
+    assert steps == [5] * 24 + [4] * 15 + [5] * 23
+    assert places(out)[26:38] == list(range(18, 66, 4))
+
+
+@pytest.mark.parametrize("hold", [1, 2])
+def test_interlaced_and_progressive_video_are_left_alone(tmp_path, notes, hold):
+    frames = woven([picture(place // hold) for place in range(40)])
+    assert len(times(run(encode(tmp_path / "in.mkv", frames, f"{MPEG2} -top 1", rate=NTSC), tmp_path / "a.mp4"))) == 40
+    assert "pulldown" not in notes.text
+
+
+def test_ranges_resuming_and_turning_it_off(tmp_path):
+    frames = woven(fields_of([picture(place) for place in range(80)]))
+    source = encode(tmp_path / "in.mp4", frames, f"{H264} -g 12 -flags +ildct -top 1", rate=NTSC)
+    assert places(run(source, tmp_path / "part.mp4", factor=1, start=1, end=2)) == list(range(24, 48))
+    assert len(times(run(source, tmp_path / "off.mp4", factor=1, pulldown=False))) == 100
+    with pytest.raises(Stopped):
+        run(source, tmp_path / "a.y4m", FourFrames(), progress=stop_at(110))
+    assert (
+        run(source, tmp_path / "a.y4m", FourFrames()).read_bytes()
+        == run(source, tmp_path / "b.y4m", FourFrames()).read_bytes()
+    )
+
+
+def test_pulldown_by_flags_gives_even_times(tmp_path):
+    uneven = "-vf settb=1/60000,setpts=floor(N*2.5)*1001 -fps_mode passthrough -enc_time_base 1/60000"
+    out = run(pattern(tmp_path / "in.mkv", f"{H264} {uneven}", frames=12, rate="60000/1001"), tmp_path / "out.mp4")
+    np.testing.assert_allclose(times(out), np.arange(24) * 1.001 / 48, atol=1e-5)
