@@ -90,8 +90,8 @@ def rgb_to_yuv(matrix: int, full: bool, bits: int) -> tuple[np.ndarray, np.ndarr
 class Converter:
     """Converts frames for one thread.
 
-    swscale does the matrix where it is exact, which is the common 8-bit case. Above 8 bits its white is 0.4% off, and
-    into full range its chroma is half a level low, so there it only resamples chroma and NumPy does the matrix.
+    swscale does the matrix where it is exact, which is the common 8-bit case. Above 8 bits its white is 0.4% off, so
+    there it only resamples chroma and NumPy does the matrix.
     """
 
     def __init__(self, *, chroma_location: str = "left") -> None:
@@ -154,6 +154,8 @@ class Converter:
                 frame = self._reformat(frame, pixels, dst_color_range=LIMITED)
             else:
                 frame = self._reformat(frame, pixels)
+        elif rgb.dtype == np.uint8 and pixels.endswith(("420p", "422p", "444p")):
+            frame = self._to_full_range(rgb, pixels, matrix)
         else:
             weights, offset = rgb_to_yuv(matrix, colour.range == FULL, bits)
             values = (weights / np.iinfo(rgb.dtype).max).astype(np.float32) @ rgb.reshape(-1, 3).astype(np.float32).T
@@ -164,6 +166,17 @@ class Converter:
                 plane_array(plane, bits)[:] = channel.reshape(height, width)
             frame = self._reformat(frame, pixels)
         colour.tag(frame)
+        return frame
+
+    def _to_full_range(self, rgb: np.ndarray, pixels: str, matrix: int) -> VideoFrame:
+        """By way of 16 bits, where swscale's chroma can be raised by its missing half level before it is rounded."""
+        source = VideoFrame.from_numpy_buffer(np.ascontiguousarray(rgb), "rgb24")
+        source.colorspace = matrix
+        fine = self._reformat(source, f"{pixels.replace('yuvj', 'yuv')}16le", dst_color_range=FULL)
+        frame = VideoFrame(source.width, source.height, pixels)
+        for target, plane, rounding in zip(frame.planes, fine.planes, (128, 255, 255), strict=True):
+            samples = plane_array(plane, 16)
+            plane_array(target, 8)[:] = (samples - (samples >> 8) + np.uint16(rounding)) >> 8  # Over 257.
         return frame
 
     def repack(self, frame: VideoFrame, pixels: str, colour: Colour) -> VideoFrame:
