@@ -65,8 +65,8 @@ class FieldRepeats:
 
     @property
     def suspected(self) -> bool:
-        """Pulldown has them in two frames of five."""
-        return self._repeats >= max(2, 0.15 * self._moving)
+        """Pulldown has them in two frames of five, but grain hides them where little moves."""
+        return self._repeats >= max(2, 0.05 * self._moving)
 
 
 def find_cadence(frames: Iterable[VideoFrame]) -> tuple[bool, list[Picked]] | None:
@@ -79,15 +79,19 @@ def find_cadence(frames: Iterable[VideoFrame]) -> tuple[bool, list[Picked]] | No
         (False, (bottom_change, top_change), (bottom_on_old_top, own_comb)),
     ):
         change, comb = np.stack(changes, axis=1).ravel(), np.stack(combs, axis=1).ravel()
+        # Grain and fine detail look like a comb too, but they do so in every pair of fields.
+        least, high = _around(comb).min(axis=1), np.quantile(_around(comb), 0.8, axis=1)
+        grain = np.median(least) + _STILL
+        moving = high > 2.5 * grain
+        comb = (comb - least) / (high - least + grain)
         motion = np.median(_around(change), axis=1)
-        comb = comb - _around(comb).min(axis=1)  # Fine detail looks like a comb too, but it does so in every field.
-        repeat = (change / (motion + _STILL)).clip(0, 3)
-        cost, states, starts = _likeliest(
-            (comb / (np.quantile(_around(comb), 0.8, axis=1) + _STILL)).clip(0, 3), repeat
-        )
-        moving = motion > _STILL
-        repeats = np.count_nonzero(moving & (states == _THREE_C) & (repeat < _REPEAT))
-        if repeats >= max(2, np.count_nonzero(moving) / 10):  # Pure film has one in five fields.
+        change /= motion + _STILL
+        repeated = change < _REPEAT
+        # Where nothing moves, the film's cadence is taken to go on.
+        cost, states, starts = _likeliest(comb.clip(0, 3), change.clip(0, 3), _VIDEO_COST + (repeated | ~moving))
+        on_beat = repeated & (states == _THREE_C)
+        # Pure film has one in five fields. Grain can pass for motion, and a sharp picture can hide a slight comb.
+        if any(on_beat[where].sum() >= max(2, where.sum() / 10) for where in (moving, motion > _STILL)):
             found.append((cost, top_first, states, starts))
     if not found:
         return None
@@ -128,16 +132,17 @@ def _around(values: np.ndarray) -> np.ndarray:
     return sliding_window_view(np.pad(values, 5, mode="reflect"), 11)
 
 
-def _likeliest(comb: np.ndarray, repeat: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def _likeliest(comb: np.ndarray, repeat: np.ndarray, video: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     """Viterbi's path: its cost, each field's state, and where the cadence starts anew.
 
-    `comb` is what it costs to join a field to the one before, and `repeat` to call it a copy of the one before that.
+    `comb` is what it costs to join a field to the one before, `repeat` to call it a copy of the one before that, and
+    `video` to call it true video.
     """
     costs = [0.0] * 8
     costs[_CUT_C] = costs[_THREE_B] = np.inf  # With no field before them, `_CUT_B` and `_THREE_C` stand for these.
     came_from = [bytes(8)]
-    for joined, copied in zip(comb[1:].tolist(), repeat[1:].tolist(), strict=True):
-        own = (0, joined, 0, joined, joined + copied, 0, joined, _VIDEO_COST)
+    for joined, copied, alone in zip(comb[1:].tolist(), repeat[1:].tolist(), video[1:].tolist(), strict=True):
+        own = (0, joined, 0, joined, joined + copied, 0, joined, alone)
         best = costs.index(min(costs))
         new, links = [], bytearray()
         for state, before in enumerate(_BEFORE):
