@@ -8,12 +8,15 @@ if TYPE_CHECKING:
     from demfi.job.process import process
     from demfi.loading.load import load
     from demfi.runtime.restorer import Restorer
+    from demfi.runtime.session import LiveFrame, Session
 else:
     # Imported on first use, so that `import demfi.anything` costs only what that module needs.
     _HOMES = {
         "DemfiError": "errors",
+        "LiveFrame": "runtime.session",
         "OutOfMemory": "errors",
         "Restorer": "runtime.restorer",
+        "Session": "runtime.session",
         "load": "loading.load",
         "process": "job.process",
     }
@@ -27,4 +30,4 @@ else:
         return __all__
 
 
-__all__ = ["DemfiError", "OutOfMemory", "Restorer", "load", "process"]
+__all__ = ["DemfiError", "LiveFrame", "OutOfMemory", "Restorer", "Session", "load", "process"]

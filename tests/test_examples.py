@@ -38,8 +38,8 @@ def write_clip(path, count, rate=30):
 
 
 def test_live_stream(tmp_path):
-    output = run("live_stream.py", write_clip(tmp_path / "in.mp4", 6), 3).decode()
-    assert "18 frames out" in output and "latency: 2 input frames" in output
+    output = run("live_stream.py", write_clip(tmp_path / "in.mp4", 6), 3, "--no-cuts").decode()
+    assert "18 frames out" in output and "latency: 2 input frames as a rule, and 2 at most" in output
 
 
 def test_single_file_under_polygraphy(tmp_path):

@@ -3,24 +3,27 @@
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
-from numbers import Integral, Rational, Real
+from functools import partial
+from numbers import Rational, Real
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 import numpy as np
 
 from demfi.errors import DemfiError
-from demfi.limits import MAX_FACTOR
 from demfi.runtime.backend import Backend, BackendInfo, Pass, Sharp, Window
 from demfi.runtime.core.core import CoreSettings, FrameCore
 from demfi.runtime.core.frame import InputFrame
 from demfi.runtime.frames import FrameKind
 from demfi.runtime.memory import MemoryPlan
+from demfi.runtime.pace import pace_of
 from demfi.runtime.parity.verify import Verifier
 from demfi.runtime.runner import Runner
-from demfi.timing import Moment
+from demfi.timing import Moment, Pace
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from demfi.runtime.session import Session
 
 Picture = TypeVar("Picture", bound="np.ndarray[Any, Any] | Tensor")
 
@@ -99,9 +102,8 @@ class Restorer:
 
         A frame's results follow once the next two frames have come. One more is read, to work ahead, unless `live`.
         """
-        if not isinstance(factor, Integral) or not 1 <= factor <= MAX_FACTOR:
-            raise DemfiError(f"factor is {factor!r}; use a whole number from 1 to {MAX_FACTOR}")
-        times = [Fraction(step, int(factor)) for step in range(factor)]
+        steps = pace_of(factor, None).factor
+        times = [Fraction(step, steps) for step in range(steps)]
         return self.shot(((frame, times) for frame in _iterated(frames, "frames")), live=live)
 
     def shot(
@@ -124,6 +126,36 @@ class Restorer:
         with closing(self.frame_core(CoreSettings()).run(taken(), look_ahead=self.works_ahead and not live)) as frames:
             for frame in frames:
                 yield frame.source.original.give(frame.pixels)
+
+    def session(
+        self,
+        factor: int | None = None,
+        *,
+        fps: float | Fraction | str | None = None,
+        cuts: bool = True,
+        keep_repeats: bool = False,
+        keep_originals: bool = False,
+        deblur: float = 1.0,
+    ) -> "Session":
+        """For a camera or a network stream: push each frame with its time, and draw the restored frames.
+
+        The arguments mean what the options of `demfi run` mean. Without `cuts`, repeated frames are not looked for
+        either, so that a frame's results always follow the second frame after it.
+        """
+        from demfi.runtime.session import Session
+
+        pace = pace_of(factor, fps)
+        if not isinstance(deblur, Real) or not 0 <= float(deblur) <= 1:
+            raise DemfiError(f"deblur is {deblur!r}; give the share of the blur to remove, from 0 to 1")
+        keep_originals = bool(keep_originals) or deblur == 0
+        settings = partial(CoreSettings, pace=pace, keep_originals=keep_originals, deblur=float(deblur))
+        return Session(
+            lambda: self.frame_core(settings()),
+            pace=pace,
+            cuts=bool(cuts),
+            repeats=not (keep_repeats or keep_originals or pace == Pace(factor=1)),
+            tensor_device=self.backend.tensor_device if deblur in (0, 1) else None,
+        )
 
     @property
     def works_ahead(self) -> bool:
