@@ -9,7 +9,10 @@ from demfi.cli import options
 
 
 def command(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the bundle.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for the bundle.")] = None,
+    triton: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a model repository for Triton Inference Server here.")
+    ] = None,
     model: options.Model = None,
     size: Annotated[
         str | None, typer.Option(metavar="WxH", help="The frames' width and height.", show_default="any size")
@@ -47,6 +50,7 @@ def command(
     bundle = export(
         model,
         out,
+        triton=triton,
         size=options.parse_size(size) if size else None,
         precision=precision,
         boosts=boosts,
@@ -60,3 +64,5 @@ def command(
     print(bundle)
     for name in bundle.files:
         print(f"  {name:<24}{(bundle.folder / name).stat().st_size / 1e6:>8.1f} MB")
+    if triton:
+        print(f"{triton}: a model repository for Triton Inference Server, with the model demfi")

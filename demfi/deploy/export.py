@@ -9,6 +9,8 @@ from demfi.bundle.form import Precision, Sampling
 from demfi.bundle.manifest import Bundle, Reversal
 from demfi.bundle.tensors import Size, padded_size
 from demfi.bundle.write import check_destination, copy_bundle
+from demfi.deploy.triton import repository
+from demfi.errors import DemfiError
 from demfi.loading.model_files import ModelFiles
 from demfi.runtime.host import parse_device
 from demfi.runtime.tensorrt.build import add_engines, gpu_file_names
@@ -17,8 +19,9 @@ from demfi.runtime.tensorrt.library import load_library
 
 def export(
     model: Path | None,
-    out: Path,
+    out: Path | None,
     *,
+    triton: Path | None = None,
     size: Size | None = None,
     precision: Precision | None = None,
     boosts: int | None = None,
@@ -29,19 +32,32 @@ def export(
     device: str | None = None,
     overwrite: bool = False,
 ) -> Bundle:
-    """Only weights need PyTorch. The built-in model and other bundles are rewritten from their graphs."""
+    """Writes the bundle into `out`, into the model repository `triton`, or into both.
+
+    Only weights need PyTorch. The built-in model and other bundles are rewritten from their graphs.
+    """
+    folders = [folder for folder in (out, triton and repository.bundle_folder(triton)) if folder]
+    if not folders:
+        raise DemfiError("there is nowhere to export to; give --out DIR for a bundle, or --triton DIR")
     size = padded_size(size) if size else None
     device = parse_device(device) if device else None
     extras = [SINGLE_FILE] * single_file
-    check_destination(out, overwrite=overwrite, extras=extras)
+
+    def check_folders() -> None:
+        for folder in folders:
+            check_destination(folder, overwrite=overwrite, extras=extras)
+
+    if triton:
+        repository.check_repository(triton, overwrite=overwrite)
+    check_folders()
     if engine:
         load_library()
     source = ModelFiles(model, boosts=boosts).bundle
     extras += carried_files(source)
     if engine:
         extras += gpu_file_names(replace(source, reversal=reversal or source.reversal))
-    check_destination(out, overwrite=overwrite, extras=extras)
-    # A build that fails, or is stopped, leaves what was in `out`.
+    check_folders()
+    # A build that fails, or is stopped, leaves the old bundle whole.
     with tempfile.TemporaryDirectory() as scratch:
         made = convert(
             source,
@@ -52,4 +68,8 @@ def export(
             reversal=reversal,
             single_file=single_file,
         )
-        return copy_bundle(add_engines(made, device=device) if engine else made, out)
+        made = add_engines(made, device=device) if engine else made
+        copies = [copy_bundle(made, folder) for folder in folders]
+    if triton:
+        repository.write_model(triton)
+    return copies[0]

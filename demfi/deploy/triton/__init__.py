@@ -1,0 +1,1 @@
+"""demfi as a model of Triton Inference Server's Python backend."""
