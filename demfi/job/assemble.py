@@ -43,7 +43,7 @@ def assemble(
                     with path.open("rb") as segment:
                         shutil.copyfileobj(segment, file)
         elif destination.format in ANIMATIONS:
-            write_animation(joined, destination.format, paths, spec.encoding, times_s, lossless=spec.lossless)
+            write_animation(joined, destination.format, paths, spec.picture, times_s, lossless=spec.lossless)
         else:
             video = Segments(
                 paths=paths,

@@ -54,6 +54,8 @@ def expand(sources: Sequence[str]) -> list[str]:
 
 def batch_pairs(sources: Sequence[str], out: str, kind: str | None) -> list[tuple[str, str]] | None:
     """Each input with its output, or None if this is one job. `kind` is what --format names."""
+    if out != PIPE and not Path(out).suffix and not names_folder(out) and videos_in(sources[0], out + os.sep, None):
+        out += os.sep  # It can only be a folder, and a `Path` cannot end in a slash.
     to_folder = names_folder(out)
     found = [video for given in expand(sources) for video in videos_in(given, out, kind) or [given]]
     one_video = to_folder and (is_pattern(sources[0]) or (kind is not None and kind not in IMAGE_TYPES))

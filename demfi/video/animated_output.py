@@ -11,10 +11,10 @@ from av.video.stream import VideoStream
 
 from demfi.errors import DemfiError
 from demfi.video.container import open_input, open_output
-from demfi.video.encoding import Encoding
 from demfi.video.filters import pull_all, video_graph
 from demfi.video.formats import GIF, Format
 from demfi.video.mux import output_ticks
+from demfi.video.picture import Picture
 
 _WEBP_QUALITY = "90"
 
@@ -23,17 +23,19 @@ def write_animation(
     path: Path,
     target: Format,
     segments: Sequence[Path],
-    encoding: Encoding,
+    picture: Picture,
     times_s: Iterable[Fraction],
     *,
     lossless: bool,
 ) -> None:
-    """`times_s` are every frame's, then the end. The animation repeats for ever."""
+    """`times_s` are every frame's, then the end."""
     assert target.ticks_per_second and target.most_fps
     time_base = Fraction(1, target.ticks_per_second)
     ticks = output_ticks(times_s, time_base, shortest=target.ticks_per_second // target.most_fps)
     frames = _frames(segments)
-    with open_output(path, "gif" if target is GIF else "webp", {"loop": "0"}) as output:
+    # GIF counts the repeats, with -1 for none.
+    loops = (picture.plays - 1 or -1) if target is GIF and picture.plays else min(picture.plays, 65535)
+    with open_output(path, "gif" if target is GIF else "webp", {"loop": str(loops)}) as output:
         if target is GIF:
             stream, pixels = output.add_stream("gif"), "pal8"
             frames = _dithered(frames, _palette(_frames(segments)))
@@ -42,7 +44,7 @@ def write_animation(
             stream, pixels = output.add_stream("libwebp_anim", options=options), "bgra"
         assert isinstance(stream, VideoStream)
         context = stream.codec_context
-        context.width, context.height, context.pix_fmt = encoding.width, encoding.height, pixels
+        context.width, context.height, context.pix_fmt = picture.width, picture.height, pixels
         context.time_base = stream.time_base = time_base
         lengths = dict(zip(ticks[:-1].tolist(), np.diff(ticks).tolist(), strict=True))
         waiting = iter(lengths)

@@ -32,10 +32,11 @@ class AnimatedWebp:
             with Image.open(path) as image:
                 check_size(*image.size, path)
                 count, icc = getattr(image, "n_frames", 1), image.info.get("icc_profile") or b""
+                plays = image.info.get("loop", 0)
             first = next(self.decode())
         except (OSError, Damaged, Image.DecompressionBombError):
             raise DemfiError(f"{path} is truncated or corrupt; check that it plays, or copy it again") from None
-        self.picture = replace(Picture.of(first), viewing=Viewing(icc=icc.hex()))
+        self.picture = replace(Picture.of(first), viewing=Viewing(icc=icc.hex()), plays=plays)
         self.clock = Clock(time_base=Fraction(1, 1000), rates=(Fraction(1000, first.duration),))
         self.stated_duration_s = count / self.clock.rates[0]
 

@@ -13,6 +13,7 @@ from demfi.video.encoders import ENCODERS, PROFILES, SOFTWARE, Quality, encoder_
 from demfi.video.encoding import Encoding
 from demfi.video.formats import ANIMATIONS, MKV, MOV, WEBP, Y4M, Format
 from demfi.video.picture import Picture
+from demfi.video.priority import ordinary_priority
 
 _ALIASES = {"h265": "hevc", "x265": "hevc", "x264": "h264", "avc": "h264"}
 _USUAL_RATE = Fraction(60)
@@ -164,7 +165,8 @@ def _opaque_formats(name: str, picture: Picture, quality: Quality) -> Iterator[s
 def _opens(encoding: Encoding, rate: Fraction) -> bool:
     context = encoding.new_encoder(rate)
     try:
-        context.open()
+        with ordinary_priority():
+            context.open()
     except av.FFmpegError:
         return False
     if context.options:

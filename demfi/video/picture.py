@@ -59,6 +59,7 @@ class Picture:
     viewing: Viewing = field(default_factory=Viewing)
     contents: Contents = field(default_factory=Contents)  # Of the first frame, until a scan has seen them all.
     profile: str = ""  # Of ProRes or DNxHR, as its encoder names it.
+    plays: int = 0  # How many times a GIF or WebP is shown. Zero is for ever.
     exr_attributes: str = ""  # In hexadecimal.
     lost: tuple[str, ...] = ()  # What the frames carry that restored ones cannot.
 

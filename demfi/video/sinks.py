@@ -17,6 +17,7 @@ from demfi.video.container import open_output
 from demfi.video.encoding import Encoding
 from demfi.video.image_headers import with_header
 from demfi.video.light import light_frame, light_planes
+from demfi.video.priority import ordinary_priority
 
 # Restored RGB, or an input frame that passes through.
 Finished = np.ndarray | VideoFrame
@@ -77,6 +78,8 @@ class SegmentSink:
         stream = self._container.add_stream(encoding.encoder, rate)
         assert isinstance(stream, VideoStream)
         encoding.configure(stream.codec_context, rate)
+        with ordinary_priority():
+            self._container.start_encoding()
         self._stream, self._count = stream, 0
 
     def write(self, frame: VideoFrame) -> None:

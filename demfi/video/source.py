@@ -1,7 +1,7 @@
 """Where frames come from: a video file, a folder of images, or Y4M on standard input."""
 
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import chain
@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
+from PIL import Image
 
 from demfi.errors import DemfiError
 from demfi.video.animated_webp import AnimatedWebp, is_animated_webp
@@ -64,7 +65,9 @@ class VideoFile:
         stream = main_video(container, self.name)
         check_size(stream.codec_context.width, stream.codec_context.height, self.name)
         self.stream_index, codec, profile = stream.index, stream.codec_context.name, stream.codec_context.profile
+        cropped = any(getattr(stream.codec_context, "coded_side_data", {}).get("frame_cropping", b""))  # From PyAV 19.
         self.field_order = _FIELD_ORDERS.get(stream.codec_context.field_order)
+        is_gif = container.format.name == "gif"
         pixel_aspect = fraction(stream.sample_aspect_ratio)
         time_base = fraction(stream.time_base) or Fraction(1, 90000)
         whole_s = Fraction(container.duration or 0, av.time_base)
@@ -82,7 +85,12 @@ class VideoFile:
             raise DemfiError(f"{self.name} has no frame that can be decoded; check that it plays, or copy it again")
         check_size(first.width, first.height, self.name)
         picture = Picture.of(first, pixel_aspect)
-        self.picture = replace(picture, profile=_mastering_profile(codec, profile, picture))
+        self.picture = replace(
+            picture,
+            profile=_mastering_profile(codec, profile, picture),
+            plays=_gif_plays(given.path) if is_gif else 0,
+            lost=(*picture.lost, *(["the crop that the container asks of players"] if cropped else [])),
+        )
         if first.best_effort_timestamp is None or given.path == PIPE:
             rate = given.rate or rates[0]
             self.clock = Clock(time_base=1 / rate, rates=(rate,), counted=True)
@@ -171,6 +179,14 @@ def _decoder(stream: VideoStream) -> VideoCodecContext:
     decoder = cast(VideoCodecContext, av.CodecContext.create(library, "r"))
     decoder.color_primaries, decoder.color_trc = own.color_primaries, own.color_trc
     return decoder
+
+
+def _gif_plays(path: str) -> int:
+    """A GIF states how many times it repeats, if it does."""
+    with suppress(OSError), Image.open(path) as image:
+        repeats = image.info.get("loop")
+        return 1 if repeats is None else repeats and repeats + 1
+    return 0
 
 
 def _mastering_profile(codec: str, stated: str | None, picture: Picture) -> str:

@@ -12,9 +12,9 @@ from tests.video.clips import decode, encode, packets, pan, video
 DELAYS_MS = [40, 100, 40, 200, 2000]
 
 
-def animation(path):
+def animation(path, **options):
     first, *rest = map(Image.fromarray, pan(0, 5, step=2))
-    first.save(path, save_all=True, append_images=rest, duration=DELAYS_MS, lossless=True)
+    first.save(path, save_all=True, append_images=rest, duration=DELAYS_MS, lossless=True, **options)
     return path
 
 
@@ -53,6 +53,13 @@ def test_transparency_is_kept_without_trails(tmp_path, suffix):
     frames = np.stack([disc(8 * time) for time in range(4)])
     alpha = shown(run(save(tmp_path / "in", frames), tmp_path / f"out.{suffix}", factor=1))[0][..., 3]
     assert np.array_equal(alpha, frames[..., 3] if suffix == "webp" else 255 * (frames[..., 3] >= 128))
+
+
+@pytest.mark.parametrize(("gif_loop", "webp_loop"), [(None, 1), (2, 3), (0, 0)])
+def test_an_animation_plays_as_many_times_as_its_input(tmp_path, gif_loop, webp_loop):
+    webp = run(animation(tmp_path / "in.gif", loop=gif_loop), tmp_path / "a.webp", factor=1)
+    with Image.open(webp) as there, Image.open(run(webp, tmp_path / "b.gif", factor=1)) as back:
+        assert (there.info["loop"], back.info.get("loop")) == (webp_loop, gif_loop)
 
 
 def test_a_rate_that_gif_cannot_state_is_refused(tmp_path):

@@ -26,7 +26,7 @@ def names(folder):
 
 
 def test_a_folder_of_videos_is_a_batch_that_continues(clips, tmp_path, notes):
-    assert process(clips, f"{tmp_path}/out/", restorer=CrossFade()).frames == 12
+    assert process(clips, tmp_path / "out", restorer=CrossFade()).frames == 12
     assert names(tmp_path / "out") == ["a.MP4", "b.mp4"]
     assert f"done {clips / 'b.AVI'}" in notes.messages
     (tmp_path / "out" / "b.mp4").unlink()

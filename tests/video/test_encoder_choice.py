@@ -1,10 +1,13 @@
 """NVENC cannot open without a GPU, so these check what it is asked for."""
 
+import os
+from contextlib import closing
 from dataclasses import replace
 from fractions import Fraction
 
 import av
 import numpy as np
+import psutil
 import pytest
 
 from demfi.errors import DemfiError
@@ -14,6 +17,7 @@ from demfi.video.encoder_choice import choose_encoding
 from demfi.video.encoders import Quality
 from demfi.video.formats import MP4
 from demfi.video.picture import Picture
+from demfi.video.sinks import SegmentSink
 
 PICTURE = Picture.of(av.VideoFrame.from_ndarray(np.full((96, 64), 128, np.uint8), "yuv420p"))
 needs_nvenc = pytest.mark.skipif("hevc_nvenc" not in av.codecs_available, reason="this PyAV has no NVENC")
@@ -57,3 +61,13 @@ def test_a_pyav_without_nvenc_uses_software_or_says_so(monkeypatch, probes):
 def test_x265_gets_no_b_frames_in_a_picture_so_narrow_that_they_corrupt_its_memory(probes):
     narrow, usual = (choose_encoding(replace(PICTURE, width=width), MP4, Quality(codec="hevc")) for width in (48, 64))
     assert (narrow.options.get("bf"), usual.options.get("bf")) == ("0", None)
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root may take real-time priority")
+def test_svt_av1_leaves_no_thread_at_real_time_priority(tmp_path):
+    encoding = choose_encoding(PICTURE, MP4, Quality(codec="av1"))
+    with closing(SegmentSink(tmp_path / "segment", encoding, Fraction(25))) as sink:
+        policies = {os.sched_getscheduler(thread.id) for thread in psutil.Process().threads()}
+        sink.write(av.VideoFrame(64, 64, encoding.pixels))
+        sink.finish()
+    assert os.SCHED_FIFO not in policies
