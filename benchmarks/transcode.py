@@ -34,7 +34,7 @@ class Identity:
     """A backend. Every new frame is the input frame before it."""
 
     info = BackendInfo(backend="identity", device="cpu", precision="fp32", boosts=0, model_hash="")
-    settings, max_size, tensor_device = PRESETS["lite"], None, None
+    settings, max_size, tensor_device, works_ahead = PRESETS["lite"], None, None, False
 
     def __init__(self, *, takes_yuv):
         self.takes_yuv = takes_yuv
