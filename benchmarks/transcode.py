@@ -2,7 +2,7 @@
 
     python benchmarks/transcode.py [VIDEO] [--frames N] [--repeats N] [--factor N ...]
 
-The network is replaced by one that returns a copy of its input: as YUV planes, as a GPU's backend takes and gives them,
+The network is replaced by one that returns its input: as YUV planes, as a GPU's backend takes and gives them,
 or as RGB, as a CPU's does. demfi's time includes its scan for cuts and the joining of segments. Above x1, both write
 each frame several times. Needs `ffmpeg` on the path.
 """
@@ -24,7 +24,6 @@ from demfi.video.encoder_choice import choose_encoding
 from demfi.video.encoders import Quality
 from demfi.video.formats import MP4
 from demfi.video.source import Input
-from demfi.yuv import Yuv
 
 FFMPEG = ["ffmpeg", "-v", "error", "-y"]
 RATE = 30
@@ -43,18 +42,13 @@ class Identity:
         for window in windows:
             before, after = window.frames[1:3]
             for one in window.passes:
-                yield Sharp(copy(before), copy(before), copy(after)) if one.ends else Sharp(None, copy(before), None)
+                yield Sharp(before, before, after) if one.ends else Sharp(None, before, None)
 
     def free_memory(self):
         return 10**12
 
     def close(self):
         pass
-
-
-def copy(frame):
-    """A real backend's results are new arrays too."""
-    return Yuv([plane.copy() for plane in frame.planes], frame.coding) if isinstance(frame, Yuv) else frame.copy()
 
 
 def timed(work):

@@ -25,8 +25,10 @@ FRAMES_FOLDER = "frames"
 
 
 class _PerThread(threading.local):
+    """One converter each way, since it has to set itself up again whenever the formats change."""
+
     def __init__(self) -> None:
-        self.converter = Converter()
+        self.inward, self.outward = Converter(), Converter()
 
 
 _own = _PerThread()
@@ -61,7 +63,7 @@ class FrameIo:
 
     def to_core(self, frame: VideoFrame, moment: Moment, usual: tuple[str, Colour]) -> InputFrame:
         """A shot that starts in planar YUV goes as it is to a backend that takes YUV. Any other goes as RGB."""
-        spec, converter, pixels = self._spec, _own.converter, None
+        spec, converter, pixels = self._spec, _own.inward, None
         deep = spec.geometry.stored.bits > 8
         if self.settings.coding:
             same = (frame.format.name, Colour.of(frame)) == usual
@@ -75,7 +77,7 @@ class FrameIo:
 
     def from_core(self, frame: Frame) -> VideoFrame:
         """As the encoder takes it."""
-        encoding, converter = self._spec.encoding, _own.converter
+        encoding, converter = self._spec.encoding, _own.outward
         if self._spec.side_by_side:
             both = side_by_side(*(over_chequerboard(shown.pixels, shown.alpha) for shown in (frame.source, frame)))
             return self._pack(converter, both)

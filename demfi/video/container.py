@@ -38,8 +38,8 @@ class StandardInput:
         return data
 
 
-def open_input(path: str | Path | StandardInput) -> InputContainer:
-    """Open a media file, or Y4M on standard input."""
+def open_input(path: str | Path | StandardInput, *, probe: bool = True) -> InputContainer:
+    """Open a media file, or Y4M on standard input. Without `probe`, no frame is decoded to learn its pixel format."""
     if isinstance(path, StandardInput):
         try:
             return av.open(path, "r", "yuv4mpegpipe", buffer_size=2**20)
@@ -54,8 +54,9 @@ def open_input(path: str | Path | StandardInput) -> InputContainer:
         raise DemfiError(f"{path} is empty; copy or download it again")
     # A `%d` is not a pattern, and a playlist cannot reach the network.
     options = {"protocol_whitelist": "file"} | ({"pattern_type": "none"} if "%" in str(path.absolute()) else {})
+    decoding = {} if probe else {"skip_frame": "all"}
     try:
-        return av.open(f"file:{path.absolute()}", "r", container_options=options, **ANY_TAGS)
+        return av.open(f"file:{path.absolute()}", "r", options=decoding, container_options=options, **ANY_TAGS)
     except av.FFmpegError as error:
         raise DemfiError(
             f"{path} is not a video, or is truncated ({error.strerror}); check that it plays, or copy it again"

@@ -108,7 +108,7 @@ def _add_video(
 
 def _numbered(path: Path, rate: Fraction, headers: bytes | None) -> Iterator[tuple[av.Packet, int]]:
     """A segment's packets in decoding order, each with its frame's number in the segment."""
-    with open_input(path) as container:
+    with open_input(path, probe=False) as container:
         stream, first = container.streams.video[0], None
         if stream.codec_context.extradata != headers:
             raise DemfiError(
