@@ -13,6 +13,7 @@ from demfi.runtime.cuda.driver import CudaError
 from demfi.runtime.tensorrt import stored
 from tests.bundles import tiny
 from tests.conftest import TINY_PAPER
+from tests.deploy.conftest import TINY_LITE2
 
 SMALL = {"reference": "onnxruntime", "size": (64, 32), "windows": 1, "times": [0.25]}
 ENGINES = ("encode.engine", "synthesize.engine")
@@ -113,3 +114,10 @@ def test_a_failed_build_leaves_the_old_bundle_and_a_users_engine_is_no_obstacle(
     assert {entry.precision for entry in again.engines.values()} == {"fp16"}
     assert export(engined.folder, engined.folder, overwrite=True).kernels is None
     assert [path.name for path in engined.folder.iterdir() if path.suffix in (".engine", ".cu")] == ["mine.engine"]
+
+
+def test_a_model_with_a_deblur_stage_has_it_checked_too(fake, tmp_path):
+    bundle = export(tiny(TINY_LITE2)[1].folder, tmp_path / "b", size=(64, 32), engine=True, single_file=True)
+    found = results(bundle)
+    assert set(found) == set(bundle.files) >= {"deblur.onnx", "deblur.engine", "synthesize-st.engine", "model.onnx"}
+    assert all(line.startswith("passed") for line in found.values())

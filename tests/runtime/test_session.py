@@ -1,6 +1,7 @@
 import weakref
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 import torch
@@ -18,6 +19,10 @@ from tests.video.clips import pan
 def net():
     with Restorer(CrossFade()) as net:
         yield net
+
+
+def images(folder):
+    return [np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"), key=lambda path: int(path.stem))]
 
 
 def played(live, frames, times=None):
@@ -47,8 +52,20 @@ def test_it_gives_the_frames_of_demfi_run_across_a_cut_and_a_repeat(tmp_path, re
         demfi.process(tmp_path / "in", f"{tmp_path}/out/", input_fps=30, restorer=net, **options)
         with net.session(**options) as live:
             made, _ = played(live, frames)
-    files = sorted(tmp_path.glob("out/*.png"), key=lambda path: int(path.stem))
-    np.testing.assert_array_equal(made, [np.asarray(Image.open(p)) for p in files])
+    np.testing.assert_array_equal(made, images(tmp_path / "out"))
+
+
+def test_it_gives_the_frames_of_demfi_run_for_a_variable_rate_with_a_pause(tmp_path):
+    frames, ticks = pan(0, 9, step=2), [0, 40, 70, 120, 160, 1500, 1540, 1580, 1620]
+    with av.open(tmp_path / "in.mov", "w") as file:
+        stream = file.add_stream("png", 25, width=96, height=54, pix_fmt="rgb24", time_base=Fraction(1, 1000))
+        for pixels, tick in zip(frames, ticks, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            frame.pts, frame.time_base = tick, Fraction(1, 1000)
+            file.mux(stream.encode(frame))
+    demfi.process(tmp_path / "in.mov", f"{tmp_path}/out/", fps=30, restorer=FourFrames())
+    made, _ = played(FourFrames().session(fps=30), frames, [100 + tick / 1000 for tick in ticks])
+    np.testing.assert_array_equal(made, images(tmp_path / "out"))
 
 
 def test_uneven_times_count_from_the_first_frame(net):
