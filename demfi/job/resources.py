@@ -26,10 +26,10 @@ _INTERPRETER_BYTES, _STEP_BYTES, _CODEC_BYTES = 110 * 10**6, 100 * 10**6, 30 * 1
 _PLAN_BYTES = 800  # For each input frame.
 _SAMPLES = {"420": 1.5, "422": 2}  # In a pixel.
 _DECODED_FRAMES = 44  # The scan and the work each have a decoder, with its reference frames.
-_RGB_FRAMES = 20
+_RGB_FRAMES = 24
 _FLOAT_BYTES, _FLOW_BYTES = 64, 16  # For each pixel: a step that works in floats, and a pass's flows.
 # An encoder's memory, counted in its own frames. Options such as a slower preset can multiply it.
-_ENCODER_FRAMES = {"libx264": 80, "libx264rgb": 80, "libx265": 135, "libsvtav1": 150, "libvpx-vp9": 110}
+_ENCODER_FRAMES = {"libx264": 80, "libx264rgb": 80, "libx265": 135, "libsvtav1": 150, "libvpx-vp9": 135}
 _INTRA_FRAMES, _TUNED_TIMES = 12, 3
 
 
