@@ -62,6 +62,11 @@ def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     return first + share * (second - first)
 
 
+def ramp(x: Tensor, zero: float, one: float) -> Tensor:
+    """A straight line through 0 at `zero` and 1 at `one`, and level beyond them."""
+    return ((x - zero) * (1 / (one - zero))).clamp(0, 1)
+
+
 def log_energy(energy: Tensor) -> Tensor:
     """A mean square of pixel differences, on a scale of about -1 to 1 where contrast is only an offset."""
     return torch.log(energy + 1e-6) * 0.2 + 1.6

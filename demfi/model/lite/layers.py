@@ -15,8 +15,8 @@ def down(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 4, stride=2, padding=1), nn.ReLU())
 
 
-def up(x: Tensor) -> Tensor:
-    return F.interpolate(x, scale_factor=2.0, mode="nearest")
+def up(x: Tensor, factor: int = 2) -> Tensor:
+    return F.interpolate(x, scale_factor=float(factor), mode="nearest")
 
 
 def silent(layer: nn.Conv2d) -> nn.Conv2d:

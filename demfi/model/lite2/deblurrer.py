@@ -10,6 +10,7 @@ from demfi.model.lite.encoder import Surroundings
 from demfi.model.lite.filters import activity, box, enlarge, luma, mix, shrink, smooth, squash
 from demfi.model.lite.layers import Hourglass, down, silent, up, weighted_sum
 from demfi.model.lite.motion import FLOW_SCALE, MotionEstimator, side_by_side
+from demfi.model.lite2.objects import find_blobs, unexplained
 from demfi.model.lite2.stillness import OverlayFinder, brightness, fading, fill_in, hidden_share, kept_share
 from demfi.model.ops import warp
 from demfi.model.stages import Deblurrer, Features, Trace
@@ -40,12 +41,10 @@ class Look(nn.Module):
         return correction + weighted_sum(enlarge(weights[:, :count], 2), differences), hidden, weights[:, count:]
 
 
-def straighten(flows: Tensor, changes: Tensor) -> tuple[Tensor, Tensor]:
+def straighten(flows: Tensor, real: Tensor) -> Tensor:
     """At the end of a shot one neighbour is a repeat. It says nothing about the path, so assume a straight one."""
-    real = changes / (changes + 1e-8)
     (ahead, behind), (real_ahead, real_behind) = flows.chunk(2), real.chunk(2)
-    path = torch.cat([mix(-behind, ahead, real_ahead), mix(-ahead, behind, real_behind)], dim=1)
-    return path, real_ahead * real_behind
+    return torch.cat([mix(-behind, ahead, real_ahead), mix(-ahead, behind, real_behind)], dim=1)
 
 
 class Lite2Deblurrer(Deblurrer):
@@ -87,18 +86,23 @@ class Lite2Deblurrer(Deblurrer):
         estimates, motion_state = self.motion(halves)
         flows = estimates[-1].detach().contiguous()
         changes = box(shrink(torch.cat([luma(ahead * ahead), luma(behind * behind)]), FLOW_SCALE), 5)
-        path, real = straighten(flows, changes)
+        real = changes / (changes + 1e-8)
+        path = straighten(flows, real)
         active = activity(torch.add(*changes.chunk(2)))
 
         half_path = 2 * enlarge(path, 2)
         steps, slopes = read_path(half_grey, half_path[:, :2], half_path[:, 2:])
-        neighbours = torch.cat([luma(half_following), luma(half_previous)])
+        neighbours = torch.cat([half_following, half_previous])
         aligned = warp(neighbours, 2 * enlarge(flows, 2), "border")
+        loose = unexplained(half_frame, neighbours, aligned, real)
+        neighbours, aligned = luma(neighbours), luma(aligned)
         # What a deblurring filter can be made of. Each is zero wherever the picture does not change.
         differences = steps + [other - half_grey for other in (*aligned.chunk(2), *neighbours.chunk(2))]
         signals = torch.cat(differences, dim=1)
         fine = self.stem(squash(16 * torch.cat([signals, half_grey - smooth(half_grey)], dim=1)))
-        cues = torch.cat([blur_cues(grey, signals, slopes, path[:, :2], path[:, 2:], 2), real], dim=1)
+        cues = torch.cat(
+            [blur_cues(grey, signals, slopes, path[:, :2], path[:, 2:], 2), torch.mul(*real.chunk(2))], dim=1
+        )
         features = self.join(torch.cat([self.reduce(fine), motion_state, cues.to(fine.dtype)], dim=1))
         features = self.bolstering(self.context(features))
 
@@ -120,7 +124,10 @@ class Lite2Deblurrer(Deblurrer):
             "frame": frame,
             "to_next": ahead,
             "to_previous": behind,
-            "layer": torch.cat([sharp, 1 - 0.98 * hidden], dim=1),
+            "sharp": sharp,
+            "hidden": hidden,
+            "loose": loose,
+            "blobs": find_blobs(half_frame, loose),
             "kept": kept_share(overlay.detach()),
             "fading": fading(lit_ahead, lit_behind),
             "flow": side_by_side(estimates[-1]),

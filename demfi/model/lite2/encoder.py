@@ -2,11 +2,14 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from demfi.bundle.settings import ModelSettings
 from demfi.model.blocks import AttentiveCorrelation
 from demfi.model.lite.filters import enlarge, shrink
+from demfi.model.lite.layers import up
 from demfi.model.lite.motion import FLOW_SCALE, swap_halves
+from demfi.model.lite2.objects import CELL, match_blobs
 from demfi.model.stages import Features, PairEncoder, Trace
 
 
@@ -28,14 +31,27 @@ class Lite2Encoder(PairEncoder):
         greys = torch.cat([sharp0, sharp1, before, blurry0, blurry1, after], dim=1)
         # A steady change around either frame covers the interval between them.
         fade = enlarge(torch.maximum(features["fading0"], features["fading1"]), FLOW_SCALE)
+        velocity, near = match_blobs(features["blobs0"], features["blobs1"])
+        objects = [up(near, CELL) * features[f"loose{side}"] for side in (0, 1)]
+        rims = [F.max_pool2d(mask, 3, 1, 1) for mask in objects]
+        layer0, layer1 = (
+            torch.cat([features[f"sharp{side}"], 1 - 0.98 * torch.maximum(features[f"hidden{side}"], up(rim))], dim=1)
+            for side, rim in enumerate(rims)
+        )
+        moving = torch.maximum(features["moving0"], features["moving1"])
         return {
+            "layer0": layer0,
+            "layer1": layer1,
+            "objects0": objects[0],
+            "objects1": objects[1],
+            "object_velocity": up(velocity, CELL),
             "flows": torch.cat([forward, backward], dim=1),
             "bolstered0": bolstered0,
             "bolstered1": bolstered1,
             "greys": greys,
             "small_greys": shrink(greys, 2),
             "keep": torch.maximum(torch.maximum(features["kept0"], features["kept1"]), fade),
-            "active": torch.maximum(features["moving0"], features["moving1"]),
+            "active": moving * (1 - up(near, CELL // 2)),
         }
 
     def bolster(self, own: Tensor, flows: Tensor, trace: Trace | None) -> Tensor:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from demfi.model.blocks import conv
-from demfi.model.lite.filters import box, enlarge, log_energy, shrink
+from demfi.model.lite.filters import box, enlarge, log_energy, ramp, shrink
 from demfi.model.lite.layers import Hourglass, down, silent, up
 
 
@@ -39,12 +39,12 @@ class OverlayFinder(nn.Module):
 
 def kept_share(logit: Tensor) -> Tensor:
     """How far a pixel is copied from the input. It is 1 before `hidden_share` starts, so no filling-in shows."""
-    return (1 + logit / 3).clamp(0, 1)
+    return ramp(logit, -3, 0)
 
 
 def hidden_share(logit: Tensor) -> Tensor:
     """How far an overlay hides the picture."""
-    return (logit / 2).clamp(0, 1)
+    return ramp(logit, 0, 2)
 
 
 def fill_in(frames: Tensor, hidden: Tensor) -> Tensor:
@@ -66,4 +66,4 @@ def fading(ahead: Tensor, behind: Tensor) -> Tensor:
     bend = ahead + behind
     energies = shrink(torch.cat([bend * bend, ahead * ahead + behind * behind], dim=1), 4)
     bent, changed = box(energies, 9).split(1, dim=1)
-    return (1.5 - 12.5 * (bent + 1e-7) / (changed + 1e-7)).clamp(0, 1)
+    return ramp((bent + 1e-7) / (changed + 1e-7), 0.12, 0.04)

@@ -8,18 +8,25 @@ from demfi.model.blocks import conv
 from demfi.model.lite.filters import curvatures, enlarge, luma, mix, squash
 from demfi.model.lite.layers import silent, up, weighted_sum
 from demfi.model.lite.motion import FLOW_SCALE
-from demfi.model.lite.synthesizer import MATCH_CUES, LiteBooster, MotionHead, match, warp_both
-from demfi.model.ops import warp
+from demfi.model.lite.synthesizer import MATCH_CUES, LiteBooster, MotionHead, match
+from demfi.model.lite2.objects import object_cover
+from demfi.model.ops import blend_share, warp
 from demfi.model.stages import Features, Frames, Synthesizer, Trace
 
 
 def blend_layers(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """The two sharp frames warped to t: their mix, and their difference.
 
-    What lies behind an overlay in one frame is taken from the other.
+    Small fast objects move at their own velocity. What lies behind one in a frame, or behind an overlay, is taken
+    from the other frame.
     """
-    layer0, layer1, share = warp_both(features["layer0"], features["layer1"], motion, t, FLOW_SCALE)
-    (first, seen0), (second, seen1) = layer0.split([3, 1], dim=1), layer1.split([3, 1], dim=1)
+    flows, velocity = enlarge(FLOW_SCALE * motion[:, :4], FLOW_SCALE), up(2 * features["object_velocity"])
+    cover = object_cover(features["objects0"], features["objects1"], features["object_velocity"], t)
+    first, seen0 = warp(features["layer0"], mix(flows[:, :2], -t * velocity, cover), "border").split([3, 1], dim=1)
+    second, seen1 = warp(features["layer1"], mix(flows[:, 2:], (1 - t) * velocity, cover), "border").split(
+        [3, 1], dim=1
+    )
+    share = enlarge(blend_share(motion[:, 4:], t), FLOW_SCALE)
     weight = share * seen0.detach()
     error = first - second
     return second + weight / (weight + (1 - share) * seen1.detach()) * error, error
@@ -29,9 +36,9 @@ def with_still_parts(features: Features, moved: Tensor, t: Tensor) -> Frames:
     """Overlays and fades come from the input frames, by a cross-fade."""
     keep = features["keep"]
     return Frames(
-        mix(features["layer0"][:, :3], features["frame0"], keep),
+        mix(features["sharp0"], features["frame0"], keep),
         mix(moved, features["frame0"] + t * features["to_next0"], keep),
-        mix(features["layer1"][:, :3], features["frame1"], keep),
+        mix(features["sharp1"], features["frame1"], keep),
     )
 
 
