@@ -6,10 +6,12 @@ from pathlib import Path
 from statistics import fmean
 from time import perf_counter
 
+from demfi.errors import DemfiError
 from demfi.footage import street
 from demfi.psnr import psnr
 from demfi.runtime.restorer import Restorer
 from demfi.video.compare import side_by_side
+from demfi.video.reader import read_frames
 from demfi.video.writer import write_frames
 
 WIDTH, HEIGHT, FRAMES = 512, 288, 12
@@ -22,6 +24,17 @@ class DemoResult:
     frames_per_s: float
     psnr_db: float
     cross_fade_psnr_db: float
+
+
+def is_demo_video(path: Path) -> bool:
+    """Whether an earlier demo wrote this: its left half is the sample."""
+    try:
+        first = next(read_frames(path), None)
+    except DemfiError:
+        return False
+    if first is None or first.shape[:2] != (HEIGHT, 2 * WIDTH):
+        return False
+    return psnr(first[:, :WIDTH], street.blurry_frames(WIDTH, HEIGHT, 1)[0]) > 20
 
 
 def run_demo(net: Restorer, out: Path) -> DemoResult:

@@ -5,6 +5,7 @@ A record is a dataclass. msgspec checks plain values against its annotations, an
 
 import json
 import os
+import tomllib
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
@@ -49,6 +50,13 @@ def read_json(data: bytes | str, *, what: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         raise DemfiError(f"{what} is damaged: {error}") from error
     return parse(dict[str, Any], values, what=what)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise DemfiError(f"{path} is not TOML in UTF-8: {error}") from error
 
 
 def check_version(found: object, newest: int, *, what: str) -> int:

@@ -19,10 +19,10 @@ def command(
     precision: Precision = None,
 ) -> None:
     """Restore a built-in sample, and write a before/after video."""
-    from demfi.demo import FACTOR, HEIGHT, WIDTH, run_demo
+    from demfi.demo import FACTOR, HEIGHT, WIDTH, is_demo_video, run_demo
     from demfi.loading.load import load
 
-    if out.exists() and out != DEFAULT_OUT and not overwrite:
+    if out.exists() and not overwrite and not (out == DEFAULT_OUT and is_demo_video(out)):
         raise DemfiError(f"{out} exists; choose another name, or add --overwrite")
     with load(model, backend, boosts, device=device, precision=precision) as net:
         result = run_demo(net, out)

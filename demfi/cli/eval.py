@@ -22,8 +22,13 @@ class MetricName(StrEnum):
 
 def command(
     data: Annotated[
-        Path, typer.Argument(help="A sharp video, a folder of them, or a folder that holds test/ and test_blur/.")
-    ],
+        Path | None,
+        typer.Argument(help="A sharp video, a folder of them, or a folder that holds test/ and test_blur/."),
+    ] = None,
+    cases: Annotated[
+        bool,
+        typer.Option("--cases", help="Instead of DATA, score generated overlays, fences, fades and small objects."),
+    ] = False,
     clips: Annotated[Path | None, typer.Option(help="A TOML list of the videos in DATA, with their settings.")] = None,
     start: Annotated[int | None, typer.Option(help="Each video's first scored frame.", show_default="0")] = None,
     count: Annotated[int | None, typer.Option(help="Frames of each video.", show_default="all")] = None,
@@ -51,15 +56,21 @@ def command(
     max_memory: MaxMemory = None,
 ) -> None:
     """Score a model against sharp footage by the paper's protocol, beside a cross-fade."""
+    from demfi.evaluation.cases import case_scenes
     from demfi.evaluation.protocol import METRICS, choose_factors, evaluate
     from demfi.evaluation.scenes import find_scenes
-    from demfi.evaluation.scores import FORMAT_VERSION, summarise, table
+    from demfi.evaluation.scores import FORMAT_VERSION, check_replaceable, summarise, table
     from demfi.files import atomic_path
     from demfi.loading.load import load
 
     given = {"start": start, "count": count, "long_side": long_side, "stride": stride, "exposure": exposure}
     options: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    scenes = find_scenes(data, clip_list=clips, **options)
+    if cases and (data or clips or options):
+        other = "DATA" if data else "--" + next(iter(options), "clips").replace("_", "-")
+        raise DemfiError(f"--cases makes its own scenes; leave out {other}")
+    if not cases and not data:
+        raise DemfiError("there is nothing to score; give DATA, or --cases")
+    scenes = find_scenes(data, clip_list=clips, **options) if data else case_scenes()
     factors = choose_factors(scenes, factor or ())
     wanted = [name for name in METRICS if not metric or name in metric]
     if "tof" in wanted and not importlib.util.find_spec("cv2"):
@@ -68,6 +79,7 @@ def command(
         log.warning("Leaving out tOF, which needs OpenCV from the `train` extra")
         wanted.remove("tof")
     if out:
+        check_replaceable(out / "scores.json", out / "scores.png")
         out.mkdir(parents=True, exist_ok=True)
 
     with load(model, backend, boosts, device=device, precision=precision, max_memory=max_memory) as restorer:

@@ -24,6 +24,7 @@ def command(
     from demfi.files import atomic_path
     from demfi.footage.sampling import shrink, shrunk_size
     from demfi.loading.model_files import BUILTIN_WEIGHTS
+    from demfi.loading.options import BUILTIN
     from demfi.model.weights import load_weights
     from demfi.train.inspection import draw_sheet, inspect_window
     from demfi.video.reader import read_frames
@@ -32,11 +33,13 @@ def command(
         raise DemfiError(f"--t is {t}; use a time above 0 and below 1")
     if out.suffix.lower() != ".png":
         raise DemfiError(f"--out is {out}; give a name that ends in .png")
+    if out.exists() and video.exists() and (out.samefile(video) or out.parent.samefile(video)):
+        raise DemfiError(f"{out} is part of the footage, and would be lost; use another --out")
     if out.exists() and not overwrite:
         raise DemfiError(f"{out} exists; pass --overwrite, or use another --out")
-    if model and model.is_dir():
+    if model and str(model) != BUILTIN and model.is_dir():
         raise DemfiError(f"{model} is a folder, and a bundle hides inner values; give the weights it was made from")
-    net = load_weights(model or BUILTIN_WEIGHTS)
+    net = load_weights(BUILTIN_WEIGHTS if model is None or str(model) == BUILTIN else model)
 
     first = max(frame - 1, 0)
     frames = list(islice(read_frames(video), first, frame + 3))

@@ -18,10 +18,11 @@ def psnr(frame: np.ndarray, truth: np.ndarray) -> float:
 
 
 def local_mean(image: np.ndarray) -> np.ndarray:
-    """Gaussian-weighted, wherever the window fits."""
+    """Of one plane: Gaussian-weighted, wherever the window fits."""
     weights = np.exp(-0.5 * ((np.arange(SSIM_WINDOW_PX) - SSIM_WINDOW_PX // 2) / SSIM_SIGMA_PX) ** 2)
-    for axis in (0, 1):
-        image = sliding_window_view(image, SSIM_WINDOW_PX, axis=axis) @ (weights / weights.sum())
+    for _ in range(2):  # Down the columns, and again after transposing: that is the layout BLAS is quick with.
+        rows = sliding_window_view(np.ascontiguousarray(image), SSIM_WINDOW_PX, axis=0).swapaxes(1, 2)
+        image = (weights / weights.sum() @ rows).T
     return image
 
 
@@ -29,7 +30,10 @@ def ssim(frame: np.ndarray, truth: np.ndarray) -> float:
     """Wang et al., 2004, averaged over the three channels."""
     if min(frame.shape[:2]) < SSIM_WINDOW_PX:
         raise DemfiError(f"SSIM needs frames of at least {SSIM_WINDOW_PX} px a side; use larger ones, or --metric psnr")
-    x, y = frame / 255, truth / 255
+    return float(np.mean([_plane_ssim(frame[..., plane] / 255, truth[..., plane] / 255) for plane in range(3)]))
+
+
+def _plane_ssim(x: np.ndarray, y: np.ndarray) -> float:
     mean_x, mean_y = local_mean(x), local_mean(y)
     product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
     luminance = (2 * product + 0.01**2) / (squares + 0.01**2)

@@ -49,6 +49,8 @@ def choose_factors(scenes: Sequence[Scene], factors: Sequence[int] = ()) -> list
         if factor < 1 or stride % factor:
             allowed = ", ".join(str(number) for number in range(1, stride + 1) if stride % number == 0)
             raise DemfiError(f"there are no sharp frames to score x{factor} against; use --factor {allowed}")
+        if factor == 1 and not all(scene.deblurs for scene in scenes):
+            raise DemfiError("these scenes are sharp, and only their new frames are scored; leave out --factor 1")
     return sorted(set(factors) or {stride if stride % 2 else 2, stride})
 
 
@@ -81,14 +83,14 @@ def score_scene(
     for window in scene.windows():
         for moment in restore(restorer, window, times):
             values: dict[tuple[str, Metric], float] = {
-                (method, metric): measures[metric](frame, moment.truth)
+                (method, metric): measures[metric](frame[scene.region], moment.truth[scene.region])
                 for method, frame in moment.outputs.items()
                 for metric in wanted
                 if metric in measures
             }
             for factor in (factor for factor in factors if (moment.t * factor).denominator == 1):
                 motion = motion_errors(previous[factor], moment) if "tof" in wanted and factor in previous else {}
-                for (method, metric), value in (values | motion).items():
+                for (method, metric), value in (values | motion).items() if moment.t or scene.deblurs else ():
                     yield Score(scene=scene.name, factor=factor, t=moment.t, method=method, metric=metric, value=value)
                 previous[factor] = moment
             if moment.last:

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from demfi import records
 from demfi.errors import DemfiError
 from demfi.evaluation.clip_list import ClipSettings, read_clip_list
 from demfi.footage.sampling import exposure_offsets, find_videos, shrink, shrunk_size
@@ -32,6 +33,10 @@ class Scene:
     windows: Callable[[], Iterator[ScoredWindow]]
     blur: ClipSettings | None = None
     """How the blurry frames were made, if they did not come with the data."""
+    region: tuple[slice, slice] = field(default_factory=lambda: np.s_[:, :])
+    """The rows and columns that are scored."""
+    deblurs: bool = True
+    """Whether the frames at the input's own times are scored, beside the new ones."""
 
 
 def find_scenes(data: Path, *, clip_list: Path | None = None, **options: Any) -> list[Scene]:
@@ -50,7 +55,8 @@ def find_scenes(data: Path, *, clip_list: Path | None = None, **options: Any) ->
         raise DemfiError(f"{data} is half of a data set; give the folder above, which holds test/ and test_blur/")
     else:
         root = data if data.is_dir() else data.parent
-        clips = [(str(path.relative_to(root)), path, ClipSettings(**options)) for path in find_videos(data)]
+        settings = records.parse(ClipSettings, options, what="an option")
+        clips = [(str(path.relative_to(root)), path, settings) for path in find_videos(data)]
     return video_scenes(clips)
 
 

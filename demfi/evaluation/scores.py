@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from demfi import records
+from demfi.errors import DemfiError
 from demfi.evaluation.protocol import METHODS, METRICS, Score
 
 FORMAT_VERSION = 1
@@ -20,6 +23,17 @@ PARTS: dict[str, Callable[[Fraction], bool]] = {
 }
 TITLES = {"psnr": "PSNR", "ssim": "SSIM", "tof": "tOF"}
 DECIMALS = {"psnr": 2, "ssim": 4, "tof": 3}
+
+
+def check_replaceable(scores: Path, chart: Path) -> None:
+    """Refuse to replace files of these names that an earlier evaluation did not write."""
+    try:
+        ours = {"format_version", "run", "scores"} <= records.read_json(scores.read_bytes(), what=str(scores)).keys()
+    except (OSError, DemfiError):
+        ours = False
+    for file in (scores, chart):
+        if file.exists() and not ours:
+            raise DemfiError(f"{file} was not written by demfi eval, and would be lost; use another --out")
 
 
 def means(scores: Sequence[Score]) -> Means:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors
@@ -10,6 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from demfi import records
 from demfi.bundle.settings import ModelSettings
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
@@ -22,9 +24,15 @@ FORMAT_VERSION = 1
 METADATA_KEY = "demfi"
 
 
+@dataclass(frozen=True, kw_only=True)
+class WeightsHeader:
+    format_version: int = FORMAT_VERSION
+    settings: ModelSettings
+
+
 def serialise(net: DeMFI) -> bytes:
     """The same weights and settings always give the same bytes."""
-    header = json.dumps({"format_version": FORMAT_VERSION, "settings": net.settings.to_dict()}, sort_keys=True)
+    header = json.dumps(records.to_plain(WeightsHeader(settings=net.settings)), sort_keys=True)
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in net.state_dict().items()}
     return safetensors.torch.save(tensors, {METADATA_KEY: header})
 
@@ -47,10 +55,10 @@ def load_weights(path: Path | str) -> DeMFI:
     with path.open("rb") as file:
         is_safetensors = file.read(9)[8:] == b"{"
     settings, tensors = read_safetensors(path) if is_safetensors else read_checkpoint(path)
+    check_fit(path, settings, tensors)
     # Building a network draws random weights, which must not disturb a seeded caller.
     with torch.random.fork_rng(devices=[]):
         net = DeMFI(settings)
-    check_tensors(path, tensors, net.state_dict())
     net.load_state_dict(tensors)
     return net.eval()
 
@@ -61,18 +69,22 @@ def read_safetensors(path: Path) -> tuple[ModelSettings, dict[str, Tensor]]:
             metadata = file.metadata() or {}
         if METADATA_KEY not in metadata:
             raise DemfiError(f"{path} holds another network's weights; use a file written by `demfi train`")
-        header = json.loads(metadata[METADATA_KEY])
-        if header["format_version"] > FORMAT_VERSION:
-            raise DemfiError(
-                f"{path} has weight format {header['format_version']}, and this demfi reads up to {FORMAT_VERSION}; "
-                "upgrade demfi"
-            )
-        return ModelSettings.from_dict(header["settings"]), safetensors.torch.load_file(path)
-    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        what = f"the header of {path}"
+        header = records.read_json(metadata[METADATA_KEY], what=what)
+        records.check_version(header.get("format_version"), FORMAT_VERSION, what=str(path))
+        return records.parse(WeightsHeader, header, what=what).settings, safetensors.torch.load_file(path)
+    except safetensors.SafetensorError as error:
         raise DemfiError(f"{path} is damaged or incomplete ({error}); copy or download it again") from error
 
 
-def check_tensors(path: Path, found: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> None:
+def check_fit(path: Path, settings: ModelSettings, found: Mapping[str, Tensor]) -> None:
+    """Settings can claim any size, so they are compared with the tensors before the network takes memory."""
+    blocks, numbers = max(settings.extraction_blocks, settings.residual_blocks), sum(map(torch.numel, found.values()))
+    # Even an empty network takes time for each block, and its shapes must fit in an integer.
+    if blocks > len(found) or settings.channels**2 > numbers:
+        raise DemfiError(f"{path} does not fit DeMFI-Net: its settings claim more channels or blocks than it holds")
+    with torch.device("meta"):
+        wanted = DeMFI(settings).state_dict()
     for name in sorted(found.keys() | wanted.keys()):
         if name not in found:
             fault = "is missing"

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from demfi.footage.codec import through_h264
 from demfi.train.clips import Clip
 from demfi.train.overlays import draw_overlay
 from demfi.train.recipe import Augmentation
@@ -48,10 +49,9 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         pictures = _recolour(pictures, random)
     if settings.fades and random.random() < settings.fades:
         pictures = _fade(pictures, step / steps, random)
-    overlay, compression = torch.zeros(2, size, size), settings.compression
+    overlay = torch.zeros(2, size, size)
     if settings.overlays and random.random() < settings.overlays:
         pictures, overlay = _add_overlay(pictures, step / steps, random)
-        compression = min(1, 3 * compression)  # A codec makes an overlay flicker, which is what hides it.
 
     clean, targets = pictures[:4], pictures[4:]
     frames = clean
@@ -59,9 +59,14 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
         noise = random.standard_normal((4, random.choice([1, 3]), size, size), dtype=np.float32)
         frames = frames + torch.from_numpy(noise) * random.uniform(0, 3 / 255)
     frames = (frames.clamp(0, 1) * 255).round() / 255
-    if random.random() < compression:
+    if random.random() < settings.compression:
         quality = int(random.integers(60, 96))
         frames = torch.stack([_compress(frame, quality) for frame in frames])
+    elif settings.h264 and random.random() < settings.h264:
+        stored = (frames * 255).round().byte().permute(0, 2, 3, 1).numpy()
+        frames = (
+            torch.from_numpy(np.stack(through_h264(list(stored), int(random.integers(15, 28))))).movedim(3, 1) / 255
+        )
     # Grain stays in S0 and S1: the network learns neither to amplify it nor to repaint frames that are sharp.
     targets[[0, 2]] += (frames - clean)[1:3]
     if random.random() < settings.shot_ends:

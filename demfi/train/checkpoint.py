@@ -2,39 +2,63 @@
 
 import dataclasses
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from demfi import records
 from demfi.errors import DemfiError
 from demfi.files import atomic_path
 from demfi.train.recipe import TrainingRecipe
 
 FORMAT = "demfi-training"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds `best_step` and more recipe settings. All have defaults, so version 1 needs no other migration."""
 
 FREE_SETTINGS = ("steps", "log_every", "save_every")
 """These may change when a run is resumed."""
 
 
-def save_checkpoint(path: Path, recipe: TrainingRecipe, state: dict[str, Any]) -> None:
-    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "recipe": dataclasses.asdict(recipe)}
+@dataclass(frozen=True, kw_only=True)
+class Checkpoint:
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    recipe: TrainingRecipe
+    step: int
+    weights: dict[str, Any]
+    optimizers: list[dict[str, Any]]
+    scaler: dict[str, Any]
+    best: float
+    """The best validation score so far."""
+    best_step: int | None = None
+    origin: str | None
+    """The hash of the weights that the run started from."""
+
+    def resumed_recipe(self, asked: TrainingRecipe) -> TrainingRecipe:
+        """The run's recipe with the free settings of `asked`, provided that they agree on the others."""
+        if self.format_version == 1:  # Such a run has trained on every clip, so none can be held out now.
+            asked = dataclasses.replace(asked, data=tuple(dataclasses.replace(s, hold_out=0.0) for s in asked.data))
+        for name, value in vars(asked).items():
+            if name not in FREE_SETTINGS and getattr(self.recipe, name) != value:
+                raise DemfiError(
+                    f"the run was trained with other `{name}` settings; restore them, or use another --out"
+                )
+        return asked
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     with atomic_path(path) as scratch:
-        torch.save(header | state, scratch)
+        torch.save(vars(checkpoint) | {"recipe": records.to_plain(checkpoint.recipe)}, scratch)
 
 
-def load_checkpoint(path: Path, recipe: TrainingRecipe) -> dict[str, Any]:
-    """The state that `save_checkpoint` was given, provided that it was for the same recipe."""
+def load_checkpoint(path: Path) -> Checkpoint:
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
         raise DemfiError(f"{path} is damaged; restore it, or start from the run's weights with --init") from error
     if not isinstance(state, dict) or state.get("format") != FORMAT:
         raise DemfiError(f"{path} is not a demfi training checkpoint; use another --out")
-    if state["format_version"] > FORMAT_VERSION:
-        raise DemfiError(f"{path} has format version {state['format_version']}; upgrade demfi to resume it")
-    for name, value in dataclasses.asdict(recipe).items():
-        if name not in FREE_SETTINGS and state["recipe"][name] != value:
-            raise DemfiError(f"{path} was trained with other `{name}` settings; restore them, or use another --out")
-    return state
+    records.check_version(state.get("format_version"), FORMAT_VERSION, what=str(path))
+    return records.parse(Checkpoint, state, what=str(path))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch.utils.data import Dataset
@@ -12,30 +13,45 @@ from demfi.train.clips import Clip, ClipSource
 from demfi.train.photos import Photos
 from demfi.train.recipe import Augmentation, SourceSettings
 
+if TYPE_CHECKING:
+    from demfi.train.footage import Videos
 
-def open_source(settings: SourceSettings, root: Path) -> ClipSource:
+
+def _located(settings: SourceSettings, root: Path) -> Path:
     path = root / Path(settings.path).expanduser()
     if not path.exists():
         raise DemfiError(f"{path} does not exist; point --data at the folder that holds the recipe's {settings.kind}")
+    return path
+
+
+def open_source(settings: SourceSettings, root: Path) -> ClipSource:
     if settings.kind == "photos":
         return Photos(
-            path=path,
+            path=_located(settings, root),
             exposures=settings.exposures,
             linear_light=settings.linear_light,
             max_speed=settings.max_speed,
             cartoons=settings.cartoons,
         )
-    from demfi.train import footage
+    from demfi.train.footage import Folders
 
     if settings.kind == "folders":
-        return footage.Folders(path=path, split=settings.split)
-    return footage.Videos(
-        path=path,
+        return Folders(path=_located(settings, root), split=settings.split)
+    return open_videos(settings, root)
+
+
+def open_videos(settings: SourceSettings, root: Path) -> "Videos":
+    from demfi.train.footage import Videos
+
+    return Videos(
+        path=_located(settings, root),
         stride=settings.stride,
         exposures=settings.exposures,
         linear_light=settings.linear_light,
         long_sides=settings.long_sides,
         prefer_motion=settings.prefer_motion,
+        hold_out=settings.hold_out,
+        split=settings.split,
     )
 
 

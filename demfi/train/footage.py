@@ -43,12 +43,29 @@ def crop(frames: np.ndarray, corner: tuple[int, int], size: int) -> Tensor:
     return torch.from_numpy(cut).permute(0, 3, 1, 2)
 
 
+def split_windows(weights: list[np.ndarray], share: float, span: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Each video's window weights for training, and for testing. No frame is in a window of both kinds."""
+    usable = [index for index, own in enumerate(weights) if own.any()]
+    train, test = [own.copy() for own in weights], [np.zeros_like(own) for own in weights]
+    if len(usable) > 1:
+        count = max(1, round(share * len(usable)))
+        for index in (usable[(number + 1) * len(usable) // count - 1] for number in range(count)):
+            train[index], test[index] = test[index], train[index]
+        return train, test
+    own = weights[usable[0]]
+    border = min(round((1 - share) * len(own)), np.flatnonzero(own)[-1])
+    if border >= span and own[: border - span + 1].any():  # A shorter video has nothing to spare.
+        train[usable[0]][border - span + 1 :], test[usable[0]][border:] = 0, own[border:]
+    return train, test
+
+
 class Videos:
     """Sharp videos, with blur synthesised from `stride` frames an interval. No clip spans a cut.
 
     Each clip draws one of `exposures`, in frame intervals, and one of `long_sides`; with none the size is as stored.
     `linear_light` is the share of clips averaged in linear light. `prefer_motion` draws windows and crops in
-    proportion to how much changes in them, which suits fixed cameras.
+    proportion to how much changes in them, which suits fixed cameras. `hold_out` is the share of the videos that
+    make the "test" `split`, and are left out of the "train" one; of a single video, it is the share of its frames.
     """
 
     def __init__(
@@ -60,6 +77,8 @@ class Videos:
         linear_light: float,
         long_sides: tuple[int, ...],
         prefer_motion: bool,
+        hold_out: float = 0.0,
+        split: str = "train",
     ) -> None:
         if stride < 2:
             raise DemfiError(f"stride is {stride}; use 2 or more, so that there is a sharp frame between blurry ones")
@@ -70,7 +89,7 @@ class Videos:
         self.margin = int(exposure_offsets(max(self.exposed_frames)).max())
         self.span = 3 * stride + 2 * self.margin + 1
 
-        files = find_videos(path)
+        self.files = files = find_videos(path)
         self.videos = [decode_once(file, tuple(long_sides) or (None,)) for file in files]
         weights = [self.window_weights(video) for video in self.videos]
         unusable = [str(file) for file, own in zip(files, weights, strict=True) if not own.any()]
@@ -81,6 +100,9 @@ class Videos:
             )
         if unusable:
             log.warning("Left out, with no shot of %d frames: %s", self.span, ", ".join(unusable))
+        if hold_out:
+            weights = split_windows(weights, hold_out, self.span)[split == "test"]
+        self.weights = weights
         self.first_frames = np.cumsum([0, *map(len, weights)])
         self.cumulative_weights = np.concatenate(weights).cumsum()
 
@@ -93,6 +115,16 @@ class Videos:
             b0 = starts + self.margin + self.stride
             weights[starts] = moved[b0 + self.stride] - moved[b0] + STILL_WEIGHT if self.prefer_motion else 1
         return weights
+
+    def stretches(self, windows: int) -> list[tuple[Path, range]]:
+        """In each video that is drawn from, the frames of the likeliest window and of those that follow it."""
+        found = []
+        for file, weights in zip(self.files, self.weights, strict=True):
+            if weights.any():
+                last = int(np.flatnonzero(weights)[-1])
+                start = int(weights.argmax())
+                found.append((file, range(start, min(last, start + (windows - 1) * self.stride) + self.span)))
+        return found
 
     def clip(self, index: int, random: np.random.Generator, size: int) -> Clip:
         drawn = np.searchsorted(self.cumulative_weights, random.random() * self.cumulative_weights[-1], side="right")

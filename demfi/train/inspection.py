@@ -66,6 +66,9 @@ def inspect_window(net: DeMFI, frames: Sequence[np.ndarray], *, t: float, boosts
         if (weight := trace.get(f"fac_weight{index}")) is not None:
             found.append(Panel(f"FAC weight {index} (white: own)", to_picture(on_frame(weight))))
 
+    if "keep" in features:
+        found.append(Panel("kept in place (white: overlay or fade)", to_picture(on_frame(features["keep"]))))
+
     rows = [inputs, found]
     earlier, earlier_name = ((1 - t) * frames[1] + t * frames[2]) / 255, "a cross-fade"
     for boost, result in enumerate(results):
@@ -87,7 +90,7 @@ def inspect_window(net: DeMFI, frames: Sequence[np.ndarray], *, t: float, boosts
 
 
 def draw_sheet(rows: list[list[Panel]]) -> Image.Image:
-    height, width = rows[0][0].picture.shape[:2]
+    height, width = (max(panel.picture.shape[axis] for row in rows for panel in row) for axis in (0, 1))
     across, down = max(width, LEAST_WIDTH_PX) + GAP_PX, height + LABEL_PX + GAP_PX
     sheet = Image.new("RGB", (across * max(map(len, rows)) + GAP_PX, down * len(rows)), "#202020")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)

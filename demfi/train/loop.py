@@ -17,11 +17,12 @@ from demfi.errors import DemfiError
 from demfi.model.network import DeMFI
 from demfi.model.weights import save_weights, weights_hash
 from demfi.train.augment import TrainingSample
-from demfi.train.checkpoint import load_checkpoint, save_checkpoint
-from demfi.train.data import Samples
+from demfi.train.checkpoint import Checkpoint, save_checkpoint
+from demfi.train.data import Samples, open_videos
 from demfi.train.distributed import Ranks, join_team
 from demfi.train.monitor import Monitor
-from demfi.train.recipe import Augmentation, TrainingRecipe
+from demfi.train.recipe import SIZES, Augmentation, TrainingRecipe
+from demfi.train.run_folder import RunFolder
 from demfi.train.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -40,22 +41,26 @@ def train(
     """Train into the folder `out`, resuming if it holds a checkpoint. Returns the path of the latest weights."""
     torch.set_flush_denormal(True)  # Where nothing moves the gradients underflow, which slows a CPU badly.
     deadline = time.monotonic() + 60 * (math.inf if minutes is None else minutes)
-    checkpoint, weights = out / "checkpoint.pt", out / "weights.safetensors"
+    folder = RunFolder(out)
+    best, best_step, origin = -math.inf, None, None if init is None else weights_hash(init)
+    if saved := folder.saved():
+        recipe = saved.resumed_recipe(recipe)
+        if origin not in (None, saved.origin):
+            raise DemfiError(f"the run in {out} did not start from these --init weights; use another --out")
+        best, best_step, origin = saved.best, saved.best_step, saved.origin
     with join_team(device) as ranks, ExitStack() as stack:
         if recipe.batch % ranks.size:
             raise DemfiError(f"batch {recipe.batch} does not divide among {ranks.size} processes; use --set batch=N")
         trainer = Trainer(net=_starting_net(recipe, init), recipe=recipe, ranks=ranks)
-        best, origin = -math.inf, None if init is None else weights_hash(init)
-        if checkpoint.exists():
-            state = load_checkpoint(checkpoint, recipe)
-            if origin not in (None, state["origin"]):
-                raise DemfiError(f"the run in {out} did not start from these --init weights; use another --out")
-            origin = state["origin"]
-            trainer.restore(state)
-            best = state["best"]
+        if saved:
+            trainer.restore(saved)
             log.info("resuming at step %d", trainer.step)
-        elif weights.exists():
-            raise DemfiError(f"{weights} exists without its checkpoint and would be lost; use another --out")
+
+        def write_weights() -> None:
+            if best_step == trainer.step:
+                save_weights(trainer.net, folder.best)
+            save_weights(trainer.net, folder.weights)
+
         batches = _batches(recipe, data, ranks, trainer.step, workers)
         monitor = None
         if ranks.rank == 0:
@@ -66,6 +71,8 @@ def train(
                 raise DemfiError(f"another run is training into {out}; wait for it, or use another --out") from None
             monitor = Monitor(folder=out / "logs", first_step=trainer.step, steps=recipe.steps, validation=validation)
             stack.enter_context(closing(monitor))
+            if saved:  # The run may have been killed between its checkpoint and these.
+                write_weights()
 
         losses = []
         for batch in batches:
@@ -82,20 +89,17 @@ def train(
                 if monitor and sound:
                     score = monitor.validate(trainer.step, trainer.net, ranks.device)
                     if score is not None and score > best:
-                        best = score
-                        save_weights(trainer.net, out / "best.safetensors")
-                    save_checkpoint(checkpoint, recipe, trainer.state() | {"best": best, "origin": origin})
-                    save_weights(trainer.net, weights)
+                        best, best_step = score, trainer.step
+                    state = Checkpoint(recipe=recipe, best=best, best_step=best_step, origin=origin, **trainer.state())
+                    save_checkpoint(folder.checkpoint, state)
+                    write_weights()
             if stop:
                 break
-        else:
-            if monitor:  # A finished run, which may have been killed between its last two files.
-                save_weights(trainer.net, weights)
         if monitor and trainer.step < recipe.steps:
             log.info("time is up at step %d; run the same command to go on", trainer.step)
         if monitor:
-            log.info("the weights are in %s", weights)
-    return weights
+            log.info("the weights are in %s", folder.weights)
+    return folder.weights
 
 
 def _starting_net(recipe: TrainingRecipe, init: DeMFI | None) -> DeMFI:
@@ -111,7 +115,7 @@ def _starting_net(recipe: TrainingRecipe, init: DeMFI | None) -> DeMFI:
                 f"the starting weights have architecture {init.settings.architecture}, "
                 f"not {recipe.model.architecture}; remove model.architecture"
             )
-        for name in ("channels", "extraction_blocks", "residual_blocks"):
+        for name in SIZES:
             given, wanted = getattr(init.settings, name), getattr(recipe.model, name)
             if given != wanted:
                 raise DemfiError(f"the starting weights have {name} {given}, not {wanted}; remove model.{name}")
@@ -140,10 +144,13 @@ def _batches(
 
 
 def _validation_samples(recipe: TrainingRecipe, root: Path) -> list[TrainingSample]:
-    if not recipe.validation:
+    sources = recipe.validation or [source for source in recipe.held_out if open_videos(source, root).stretches(1)]
+    if not sources:
+        if recipe.held_out:
+            log.warning("The footage is too short to hold any out, so nothing will tell whether training helped")
         return []
     samples = Samples(
-        sources=recipe.validation,
+        sources=sources,
         root=root,
         crop=recipe.crop,
         augmentation=Augmentation(flips=False),

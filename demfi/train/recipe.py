@@ -1,25 +1,32 @@
 """A training recipe: every choice of a run, read from TOML."""
 
 import dataclasses
-import difflib
-import math
+import sys
 import tomllib
-import typing
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+from msgspec import Meta
+
+from demfi import records
 from demfi.bundle.settings import PRESETS, ModelSettings
 from demfi.bundle.tensors import SIZE_MULTIPLE
 from demfi.errors import DemfiError
 
 RECIPES = Path(__file__).with_name("recipes")
 
-Count = Annotated[int, 1, math.inf]
-Whole = Annotated[int, 0, math.inf]
-Amount = Annotated[float, 0, math.inf]
-Chance = Annotated[float, 0, 1]
+Count = Annotated[int, Meta(ge=1)]
+Whole = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0, le=sys.float_info.max)]
+Chance = Annotated[float, Meta(ge=0, le=1)]
+
+LISTS = ("data", "validation", "exposures", "long_sides", "halve_at", "frozen")
+"""A single value may stand for a list of one."""
+
+SIZES = ("channels", "extraction_blocks", "residual_blocks")
+"""What a network shares with the weights that it starts from."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +36,13 @@ class SourceSettings:
     share: Amount = 1.0
     pool: Whole = 0
     split: Literal["train", "test"] = "train"
+    hold_out: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
     stride: Count = 8
     exposures: tuple[Amount, ...] = (1.375,)
     linear_light: Chance = 0.0
     long_sides: tuple[Count, ...] = ()
     prefer_motion: bool = False
-    max_speed: Annotated[float, 1, math.inf] = 32.0
+    max_speed: Annotated[float, Meta(ge=1, le=sys.float_info.max)] = 32.0
     cartoons: Chance = 0.0
 
 
@@ -45,6 +53,7 @@ class Augmentation:
     colour: Chance = 0.0
     noise: Chance = 0.0
     compression: Chance = 0.0
+    h264: Chance = 0.0
     shot_ends: Chance = 0.0
     overlays: Chance = 0.0
     fades: Chance = 0.0
@@ -59,6 +68,7 @@ class OptimizerSettings:
     cooldown: Chance = 0.0
     weight_decay: Amount = 0.0
     clip_norm: Amount = 0.0
+    frozen: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,31 +119,46 @@ class TrainingRecipe:
                 raise DemfiError(f"the recipe needs a [[{name}]] table with a share above 0")
             if not all(source.exposures for source in sources):
                 raise DemfiError(f"{name}.exposures is empty; give at least one, such as [1.375]")
+            if any(source.hold_out and source.kind != "videos" for source in sources):
+                raise DemfiError(f"{name}.hold_out works only with videos; set it to 0")
+
+    @property
+    def held_out(self) -> tuple[SourceSettings, ...]:
+        """The parts of the data that are kept out of training."""
+        sources = (source for source in self.data if source.hold_out and source.share and source.split == "train")
+        return tuple(dataclasses.replace(source, split="test") for source in sources)
 
 
 def read_recipe(name: str | Path, overrides: Sequence[str] = (), model: ModelSettings | None = None) -> TrainingRecipe:
     """Read a built-in recipe or a file, then apply `overrides` such as "optimizer.rate=1e-5".
 
-    `model` is what the starting weights were made with; it takes the place of the recipe's preset.
+    `model` is what the starting weights were made with; it takes the place of the recipe's preset, unless the
+    preset's architecture can inherit those weights.
     """
     built_in = sorted(path.stem for path in RECIPES.glob("*.toml"))
     path = RECIPES / f"{name}.toml" if str(name) in built_in else Path(name)
     if not path.is_file():
         raise DemfiError(f"there is no recipe {name}; give a TOML file or one of {', '.join(built_in)}")
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise DemfiError(f"{path} is not TOML in UTF-8: {error}") from error
+    values, what = records.read_toml(path), f"the recipe {name}"
     for override in overrides:
         _override(values, override)
-    if isinstance(table := values.setdefault("model", {}), dict):
-        preset = _convert(Literal[tuple(PRESETS)], table.pop("preset", "paper"), "model.preset")
-        start = model or PRESETS[preset]
-        if type(table.get("train_boosts")) is int:
-            table.setdefault("boosts", min(start.boosts, table["train_boosts"]))
-        values["model"] = start.to_dict() | table
-    recipe: TrainingRecipe = _convert(TrainingRecipe, values, "")
-    return recipe
+    table = records.parse(dict[str, Any], values.get("model", {}), what=f"[model] in {what}")
+    preset = PRESETS.get(str(table.pop("preset", "paper")))
+    if preset is None:
+        raise DemfiError(f"model.preset in {what} is unknown; use one of {', '.join(PRESETS)}")
+    if model and model.architecture in preset.description.inherits:
+        model = dataclasses.replace(preset, **{size: getattr(model, size) for size in SIZES})
+    start = model or preset
+    if type(table.get("train_boosts")) is int:
+        table.setdefault("boosts", min(start.boosts, table["train_boosts"]))
+    values["model"] = start.to_dict() | table
+    return records.parse(TrainingRecipe, _listed(values), what=what, strict=False)
+
+
+def _listed(value: Any, name: str = "") -> Any:
+    if name in LISTS:
+        return [_listed(item) for item in (value if isinstance(value, list) else [value])]
+    return {key: _listed(item, key) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def _override(values: dict[str, Any], override: str) -> None:
@@ -152,45 +177,3 @@ def _override(values: dict[str, Any], override: str) -> None:
         table[last] = value
     except (ValueError, IndexError, TypeError, AttributeError):
         raise DemfiError(f"--set {name} names no setting; write it like optimizer.rate or data.0.path") from None
-
-
-def _convert(kind: Any, value: Any, name: str) -> Any:
-    """Check `value` against the annotation `kind`, and build it."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if dataclasses.is_dataclass(kind):
-        return _convert_table(kind, value, name)
-    if origin is tuple:
-        items = value if isinstance(value, list) else [value]
-        return tuple(_convert(arguments[0], item, name) for item in items)
-    if origin is Literal:
-        if value not in arguments:
-            raise DemfiError(f"{name} is {value!r}; use one of {', '.join(arguments)}")
-        return value
-    if origin is Annotated:
-        number, (_, least, most) = _convert(arguments[0], value, name), arguments
-        if not (least <= number <= most and math.isfinite(number)):
-            limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
-            raise DemfiError(f"{name} is {value}; it must be {limits}")
-        return number
-    if type(value) in (int, float) and (kind is float or (kind is int and float(value).is_integer())):
-        return kind(value)
-    if type(value) is not kind:
-        wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text in quotes"}[kind]
-        raise DemfiError(f"{name} is {value!r}; it must be {wanted}")
-    return value
-
-
-def _convert_table(kind: Any, table: Any, name: str) -> Any:
-    if not isinstance(table, dict):
-        raise DemfiError(f"{name} is {table!r}; it must be a table of settings")
-    prefix = f"{name}." if name else ""
-    hints = typing.get_type_hints(kind, include_extras=True)
-    for key in table:
-        if key not in hints:
-            close = difflib.get_close_matches(key.lower(), hints, n=1)
-            remedy = f"did you mean {prefix}{close[0]}?" if close else f"the settings are {', '.join(hints)}"
-            raise DemfiError(f"unknown setting {prefix}{key}; {remedy}")
-    for item in dataclasses.fields(kind):
-        if item.name not in table and item.default is item.default_factory is dataclasses.MISSING:
-            raise DemfiError(f"the recipe lacks {prefix}{item.name}; add it")
-    return kind(**{key: _convert(hints[key], value, prefix + key) for key, value in table.items()})

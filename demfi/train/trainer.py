@@ -12,6 +12,7 @@ from demfi.model.network import DeMFI
 from demfi.model.stages import Trace
 from demfi.train.augment import TrainingSample
 from demfi.train.balance import imbalances
+from demfi.train.checkpoint import Checkpoint
 from demfi.train.distributed import Ranks
 from demfi.train.loss import training_loss
 from demfi.train.optimizer import make_optimizers, rate_at
@@ -26,6 +27,13 @@ class Trainer:
         self.net = net.to(ranks.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.recipe = recipe
         self.ranks = ranks
+        for name in recipe.optimizer.frozen:
+            try:
+                net.get_submodule(name).requires_grad_(False)
+            except AttributeError:
+                raise DemfiError(f"optimizer.frozen names {name}, which is not a part of this network") from None
+        if not any(parameter.requires_grad for parameter in net.parameters()):
+            raise DemfiError("optimizer.frozen leaves nothing to train; name fewer parts")
         self.optimizers = make_optimizers(net, recipe.optimizer)
         self.scaler = torch.amp.GradScaler(ranks.device.type, enabled=recipe.precision == "fp16")
         self.step = 0
@@ -90,9 +98,9 @@ class Trainer:
             "scaler": self.scaler.state_dict(),
         }
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
-        self.net.load_state_dict(state["weights"])
-        for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
-            optimizer.load_state_dict(saved)
-        self.scaler.load_state_dict(state["scaler"])
+    def restore(self, saved: Checkpoint) -> None:
+        self.step = saved.step
+        self.net.load_state_dict(saved.weights)
+        for optimizer, state in zip(self.optimizers, saved.optimizers, strict=True):
+            optimizer.load_state_dict(state)
+        self.scaler.load_state_dict(saved.scaler)

@@ -13,7 +13,7 @@ from demfi.errors import DemfiError
 from demfi.evaluation.metrics import optical_flow, tof
 from demfi.evaluation.protocol import Score, choose_factors, evaluate
 from demfi.evaluation.scenes import Scene, find_scenes
-from demfi.evaluation.scores import summarise
+from demfi.evaluation.scores import check_replaceable, summarise
 from demfi.model.weights import save_weights
 from tests.bundles import tiny
 from tests.conftest import TINY_PAPER
@@ -85,8 +85,30 @@ def test_the_command_writes_a_table_json_and_a_plot(cli, data, tiny_weights, tmp
     model, faded = x8["average"]["model"], x8["average"]["cross_fade"]
     assert row[1:4] == [f"{model['psnr']:.2f}", f"{faded['psnr']:.2f}", f"{model['psnr'] - faded['psnr']:+.2f}"]
     assert (row[4], row[7]) == (f"{model['ssim']:.4f}", f"{model['tof']:.3f}")
+    check_replaceable(tmp_path / "scores.json", tmp_path / "scores.png")
     with Image.open(tmp_path / "scores.png") as plot:
         assert (np.asarray(plot.convert("RGB")) == (31, 119, 180)).all(axis=2).any(), "the model's line is drawn"
+
+
+@pytest.mark.parametrize(("name", "text"), [("scores.json", '{"scores": [3, 1]}'), ("scores.png", "mine")])
+def test_files_that_eval_did_not_write_are_not_replaced(cli, data, tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    result = cli("eval", data / "videos", "--out", tmp_path)
+    assert (result.status, "would be lost" in result.err, (tmp_path / name).read_text()) == (2, True, text)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ((), "DATA, or --cases"),
+        (("--cases", "a.mp4"), "leave out DATA"),
+        (("--cases", "--long-side=64"), "leave out --long-side"),
+        (("--cases", "--factor=1"), "leave out --factor 1"),
+    ],
+)
+def test_it_takes_footage_or_the_cases(cli, given, message):
+    result = cli("eval", *given)
+    assert (result.status, message in result.err) == (2, True)
 
 
 def test_deblurring_alone(cli, data, tiny_weights):

@@ -74,9 +74,9 @@ def test_a_clip_listed_twice_is_two_scenes(data, tmp_path):
     ("text", "message"),
     [
         ("count = 3", "lists no clips"),
-        ("[[clips]]\nstart = 3", "clip 1 .* has no path"),
-        ('[[clips]]\npath = "pan.mkv"\nstrat = 3', "unknown setting strat"),
-        ('[[clips]]\npath = "pan.mkv"\nstart = "3"', "whole number"),
+        ("[[clips]]\nstart = 3", "clip 1 .* missing .*path"),
+        ('[[clips]]\npath = "pan.mkv"\nstrat = 3', "unknown field 'strat'"),
+        ('[[clips]]\npath = "pan.mkv"\nstart = "3"', "`int`.*start"),
         ('[[clips]]\npath = "pan.mkv"\nexposure = 11', "1.375"),
         ('[[clips]]\npath = "absent.mkv"', "absent.mkv does not exist"),
         ("[[clips]]\npath = pan.mkv", "not TOML"),

@@ -82,3 +82,22 @@ def test_a_cut_off_file(path, kept):
 def test_a_missing_file(tmp_path):
     with pytest.raises(DemfiError, match="no weight file"):
         load_weights(tmp_path / "absent.safetensors")
+
+
+@pytest.mark.parametrize(
+    "claim", [{"channels": 4096}, {"channels": 2**70}, {"extraction_blocks": 10**9}, {"residual_blocks": 10**9}]
+)
+def test_settings_that_claim_a_huge_network_allocate_nothing(path, claim, monkeypatch):
+    rewrite(path, settings=TINY_PAPER.to_dict() | claim)
+    monkeypatch.setattr("demfi.model.weights.DeMFI", None)
+    with pytest.raises(DemfiError, match="claim more"):
+        load_weights(path)
+
+
+@pytest.mark.parametrize(
+    ("header", "field"), [({"settings": {"channels": "8"}}, "channels"), ({"settings": 3}, "settings"), ({"x": 1}, "x")]
+)
+def test_a_mistyped_header_names_the_field(path, header, field):
+    rewrite(path, **header)
+    with pytest.raises(DemfiError, match=field):
+        load_weights(path)

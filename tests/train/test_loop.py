@@ -8,11 +8,14 @@ import torch
 from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from demfi.cli.train import FORMER_BUILTINS
 from demfi.errors import DemfiError
 from demfi.model.weights import load_weights
 from demfi.train.loop import train
 from demfi.train.recipe import read_recipe
 from demfi.train.trainer import Trainer
+from tests.bundles import random_net
+from tests.conftest import TINY_LITE
 from tests.model.reference import authors_state, reference_net
 from tests.model.test_importer import write_checkpoint
 from tests.train.runs import SHORT, TINY, arguments, run
@@ -162,6 +165,50 @@ def test_a_runs_folder_is_not_taken_over(data, tmp_path):
     with pytest.raises(DemfiError, match="would be lost"):
         run(tmp_path, data / "adobe")
     assert (tmp_path / "weights.safetensors").read_bytes() == weights
+
+
+@pytest.mark.parametrize("name", ["best.safetensors", "weights.safetensors", "comparison.png"])
+@pytest.mark.parametrize("as_init", [True, False])
+def test_a_users_file_in_the_folder_is_not_replaced(cli, data, tiny_weights, tmp_path, name, as_init):
+    (tmp_path / name).write_bytes(tiny_weights.read_bytes())
+    result = cli(*arguments(tmp_path, data / "adobe"), *(["--init", tmp_path / name] if as_init else []))
+    assert (result.status, "would be lost" in result.err) == (2, True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [tiny_weights.read_bytes()]
+
+
+def test_weights_that_a_kill_kept_from_following_their_checkpoint_are_written_on_resuming(data, tmp_path):
+    weights = run(tmp_path, data / "adobe", "steps=1").read_bytes()
+    for file in tmp_path.glob("*.safetensors"):
+        file.unlink()
+    run(tmp_path, data / "adobe", "steps=1")
+    assert [file.read_bytes() for file in tmp_path.glob("*.safetensors")] == [weights] * 2
+
+
+def test_a_version_1_fine_tuning_of_the_former_built_in_model_resumes(cli, data, tmp_path):
+    settings = ("data.0.hold_out=0", "model.preset=lite", "steps=1")
+    run(tmp_path, data / "videos", *settings, recipe="fine-tune")
+    state = torch.load(tmp_path / "checkpoint.pt") | {"format_version": 1, "origin": FORMER_BUILTINS[0]}
+    del state["best_step"], state["recipe"]["data"][0]["hold_out"]
+    torch.save(state, tmp_path / "checkpoint.pt")
+    result = cli(*arguments(tmp_path, data / "videos", "steps=2", recipe="fine-tune"), "--init=builtin")
+    assert (result.status, step(tmp_path)) == (0, 2), result.err
+
+
+def test_the_built_in_models_recipe_starts_from_lite_weights(data, tmp_path):
+    start = random_net(TINY_LITE)
+    recipe = read_recipe("lite", [*SHORT, *PHOTOS, "steps=1"], start.settings)
+    net = load_weights(train(recipe, data=data, out=tmp_path, init=start, device="cpu"))
+    assert (net.settings.architecture, net.settings.channels) == ("lite2", TINY_LITE.channels)
+    assert 0 < largest_change(start.encode.motion, net.deblur.motion) < 1e-3
+
+
+def test_a_frozen_part_stays_as_it_was(data, tmp_path):
+    before, after = (
+        load_weights(run(tmp_path, data, *PHOTOS, "optimizer.frozen=encode", f"steps={steps}")) for steps in (1, 2)
+    )
+    assert largest_change(before.encode, after.encode) == 0 < largest_change(before, after)
+    with pytest.raises(DemfiError, match="frozen names decode"):
+        run(tmp_path / "other", data, *PHOTOS, "optimizer.frozen=decode")
 
 
 KILLED_IN_STEP_4 = """

@@ -28,6 +28,11 @@ def test_any_number_of_training_boosts(trained, tested):
     assert (model.train_boosts, model.boosts) == (trained, tested)
 
 
+def test_one_value_stands_for_a_list_and_1e3_for_an_integer():
+    recipe = read_recipe("fine-tune", ["data.0.long_sides=256", "steps=1e3"])
+    assert (recipe.data[0].long_sides, recipe.steps) == ((256,), 1000)
+
+
 def test_starting_weights_bring_their_settings():
     assert read_recipe("fine-tune", model=TINY_LITE).model == TINY_LITE
 
@@ -41,15 +46,15 @@ def test_a_recipe_saved_on_windows_reads_the_same(tmp_path, name):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("stesp=3", "unknown setting stesp; did you mean steps"),
-        ("optimizer.rat=1e-3", r"unknown setting optimizer\.rat; did you mean optimizer\.rate"),
+        ("stesp=3", "unknown field 'stesp'.* steps"),
+        ("optimizer.rat=1e-3", r"'optimizer\.rat'.* rate"),
         ("model.chanels=8", r"model\.chanels"),
-        ("data.0.strid=4", r"data\.strid"),
-        ("optimiser.rate=1", "did you mean optimizer"),
-        ("model.fac=guide", "guided, released, no-flow, off"),
-        ("batch=2.5", "whole number"),
+        ("data.0.strid=4", r"data\.0\.strid"),
+        ("optimiser.rate=1", "'optimiser'.* optimizer"),
+        ("model.fac=guide", r"'guide'.*model\.fac"),
+        ("batch=2.5", "`int`.*batch"),
         ("optimizer.rate=nan", r"optimizer\.rate"),
-        ("augmentation.noise=2", "from 0 to 1"),
+        ("augmentation.noise=2", r"<= 1.*augmentation\.noise"),
         ("crop=100", "multiple of 32"),
         ("loss.flow=1", "loss.flow does not work with the paper"),
         ("loss.exposure=1", "loss.exposure does not work with the paper"),

@@ -1,6 +1,5 @@
 """Reading a frame along its own motion: the makings of a deblurring filter, and evidence of the exposure."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -20,9 +19,7 @@ ECHO_STEP, ECHO_REACH, ECHO_LAGS = 0.2, 9, 8
 BLUR_CUES = 6 + 2 * SLOPES + 2 * (ECHO_LAGS + 1)
 
 
-def read_path(
-    frame: Tensor, ahead: Tensor, behind: Tensor, taps: Sequence[float] = TAPS
-) -> tuple[list[Tensor], list[Tensor]]:
+def read_path(frame: Tensor, ahead: Tensor, behind: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     """Sample `frame` along each pixel's path: the parabola through `behind`, the pixel and `ahead`.
 
     Blur is a box along that path, and undoing a box takes the slope at its two ends. So this returns the steps from
@@ -32,7 +29,7 @@ def read_path(
     x, y = positions(torch.zeros_like(velocity))
     spans: list[Tensor] = []
     steps, inner = [], 2 * frame
-    for time in taps:
+    for time in TAPS:
         reach, drift = time * velocity, time * time * bend
         middle_x, middle_y = x + drift[:, :1], y + drift[:, 1:]
         later = sample(frame, middle_x + reach[:, :1], middle_y + reach[:, 1:], "border")
@@ -44,14 +41,11 @@ def read_path(
     return steps, [spans[0], *(wide - narrow for narrow, wide in pairwise(spans))]
 
 
-def blur_cues(grey: Tensor, signals: Tensor, slopes: list[Tensor], ahead: Tensor, behind: Tensor, scale: int) -> Tensor:
-    """On the flow grid: the energy of each signal, and BLUR_CUES more.
-
-    `signals` starts with the steps, in grey. It and `slopes` are `scale` times the size of the flow grid.
-    """
+def blur_cues(grey: Tensor, signals: Tensor, slopes: list[Tensor], ahead: Tensor, behind: Tensor) -> Tensor:
+    """On the flow grid: the energy of each signal, and BLUR_CUES more. `signals` starts with the steps, in grey."""
     dx, dy = gradients(grey)
     xx, xy, yy = shrink(torch.cat([dx * dx, dx * dy, dy * dy], dim=1), FLOW_SCALE).split(1, dim=1)
-    energy = shrink(signals * signals, scale)
+    energy = shrink(signals * signals, FLOW_SCALE)
     u, v = ((ahead - behind) / 2).split(1, dim=1)
     speed = u * u + v * v + 1e-4
     along = ((u * u * xx + 2 * u * v * xy + v * v * yy) / speed).clamp(min=0)
@@ -62,7 +56,7 @@ def blur_cues(grey: Tensor, signals: Tensor, slopes: list[Tensor], ahead: Tensor
         log_energy(torch.cat([along, (xx + yy - along).clamp(min=0), energy], dim=1)),
         0.25 * torch.log(torch.cat([speed, curve], dim=1).clamp(max=100)),
         torch.cat([u * u - v * v, 2 * u * v], dim=1) / speed,
-        *_slope_correlations(energy[:, :SLOPES], shrink(inner * inner, scale)),
+        *_slope_correlations(energy[:, :SLOPES], shrink(inner * inner, FLOW_SCALE)),
         *echoes(grey, ahead, behind),
     ]
     return torch.cat(cues, dim=1)

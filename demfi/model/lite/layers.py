@@ -1,6 +1,5 @@
 """Layers that the small encoder and synthesizer share."""
 
-from collections.abc import Sequence
 from functools import reduce
 
 import torch
@@ -27,25 +26,22 @@ def silent(layer: nn.Conv2d) -> nn.Conv2d:
     return layer
 
 
-def weighted_sum(weights: Tensor, differences: Sequence[Tensor]) -> Tensor:
-    """`weights` has a channel for each difference."""
-    terms = (weight * difference for weight, difference in zip(weights.split(1, dim=1), differences, strict=True))
-    return reduce(torch.add, terms)
-
-
 class MixingHead(nn.Module):
-    """From half-size features, a correction at full size: a weighted sum of given differences, plus free detail."""
+    """From half-size features, a correction at full size: a weighted sum of differences, and any free `detail`."""
 
-    def __init__(self, *, channels: int, differences: int) -> None:
+    def __init__(self, *, channels: int, differences: int, detail: bool = True) -> None:
         super().__init__()
         self.weights = silent(conv(channels, differences))
-        self.detail = silent(conv(channels, 12))
+        self.detail = silent(conv(channels, 12)) if detail else None
 
     def forward(self, hidden: Tensor, differences: list[Tensor], active: Tensor) -> Tensor:
         """`active` (half size) is zero where nothing moves, and there the correction is zero too."""
         weights = enlarge((self.weights(hidden).float() * active).contiguous(), 2)
-        detail = F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
-        return weighted_sum(weights, differences) + detail
+        terms = (weight * difference for weight, difference in zip(weights.split(1, dim=1), differences, strict=True))
+        total = reduce(torch.add, terms)
+        if self.detail is None:
+            return total
+        return total + F.pixel_shuffle(self.detail(hidden).float() * (0.05 * active), 2)
 
 
 class Hourglass(nn.Module):

@@ -45,6 +45,19 @@ def describe(motion: Tensor) -> Tensor:
     return squash(torch.cat([motion[:, 2:4] - motion[:, :2], motion[:, 2:4] + motion[:, :2], motion[:, 4:]], dim=1))
 
 
+def gather(first: Tensor, second: Tensor, flows: Tensor, motion: Tensor, cues: Tensor) -> Tensor:
+    """What refinement sees: both frames' features warped to t, `match`'s cues, and 9 channels about the motion."""
+    velocity = motion[:, 2:4] - motion[:, :2]
+    inputs = [
+        warp(first, motion[:, :2].detach(), "border"),
+        warp(second, motion[:, 2:4].detach(), "border"),
+        cues,
+        describe(motion),
+        squash(torch.cat([flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
+    ]
+    return torch.cat(inputs, dim=1)
+
+
 class MotionHead(nn.Module):
     """Changes the velocity, the path's bend and the occlusion. Flows can move less the nearer t is to their frame."""
 
@@ -71,16 +84,25 @@ class LiteBooster(nn.Module):
         return hidden, self.head(hidden, motion, t, active)
 
 
-class SecondDecoder(nn.Module):
+class Retouch(nn.Module):
     """Where the flow fails, it falls back on a filter over time. Elsewhere it restores what warping softened."""
 
-    def __init__(self, *, channels: int, blocks: int) -> None:
+    def __init__(self, *, channels: int, blocks: int, detail: bool) -> None:
         super().__init__()
         fine = channels // 2
         self.widen = conv(channels, 4 * fine, 1)
         self.stem = conv(7, fine)
         self.blocks = residual_blocks(fine, blocks)
-        self.head = MixingHead(channels=fine, differences=7)
+        self.head = MixingHead(channels=fine, differences=7, detail=detail)
+
+    def correction(self, hidden: Tensor, signals: Tensor, differences: list[Tensor], active: Tensor) -> Tensor:
+        fine = self.blocks(torch.relu(self.stem(signals) + F.pixel_shuffle(self.widen(hidden), 2)))
+        return self.head(fine, differences, active)
+
+
+class SecondDecoder(Retouch):
+    def __init__(self, *, channels: int, blocks: int) -> None:
+        super().__init__(channels=channels, blocks=blocks, detail=True)
         self.end_gains = silent(conv(channels, 2))
 
     def forward(self, features: Features, hidden: Tensor, signals: Tensor, motion: Tensor, t: Tensor) -> Frames:
@@ -88,12 +110,11 @@ class SecondDecoder(nn.Module):
         first, second, share = warp_both(sharp0, sharp1, motion, t, FLOW_SCALE)
         error = first - second
         mixed = second + share * error
-        fine = self.blocks(torch.relu(self.stem(signals) + F.pixel_shuffle(self.widen(hidden), 2)))
         differences = [error, *curvatures(mixed), *(frame - mixed for frame in blurry)]
         gain0, gain1 = enlarge(self.end_gains(hidden).float().contiguous(), FLOW_SCALE).split(1, dim=1)
         return Frames(
             sharp0 + gain0 * (sharp0 - blurry[1]),
-            mixed + self.head(fine, differences, features["active"]),
+            mixed + self.correction(hidden, signals, differences, features["active"]),
             sharp1 + gain1 * (sharp1 - blurry[2]),
         )
 
@@ -124,15 +145,8 @@ class LiteSynthesizer(Synthesizer):
     ) -> list[Frames]:
         active = shrink(features["active"], 2)
         motion = torch.cat([flows_t, torch.zeros_like(active)], dim=1)
-        flows, velocity = features["flows"], flows_t[:, 2:] - flows_t[:, :2]
-        inputs = [
-            warp(features["features0"], flows_t[:, :2].detach(), "border"),
-            warp(features["features1"], flows_t[:, 2:].detach(), "border"),
-            match(features["greys"], motion.detach(), t)[1],
-            describe(motion),
-            squash(torch.cat([flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
-        ]
-        hidden = self.refine(torch.cat(inputs, dim=1))
+        cues = match(features["greys"], motion.detach(), t)[1]
+        hidden = self.refine(gather(features["features0"], features["features1"], features["flows"], motion, cues))
         motions = [self.head(hidden, motion, t, active)]
 
         results = []

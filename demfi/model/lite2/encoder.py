@@ -1,31 +1,27 @@
 """Once per window: joins what was found in its two frames, and bolsters their features with FAC."""
 
 import torch
-from torch import Tensor
 from torch.nn import functional as F
 
 from demfi.bundle.settings import ModelSettings
-from demfi.model.blocks import AttentiveCorrelation
-from demfi.model.lite.filters import enlarge, shrink
+from demfi.model.lite.filters import enlarge, ramp, shrink
+from demfi.model.lite.frame_layers import bolster, correlation
 from demfi.model.lite.layers import up
-from demfi.model.lite.motion import FLOW_SCALE, swap_halves
+from demfi.model.lite.motion import FLOW_SCALE
 from demfi.model.lite2.objects import CELL, match_blobs
+from demfi.model.lite2.stillness import hidden_share, kept_share
 from demfi.model.stages import Features, PairEncoder, Trace
 
 
 class Lite2Encoder(PairEncoder):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
-        self.fac = (
-            None
-            if settings.fac == "off"
-            else AttentiveCorrelation(channels=settings.channels // 2, mode=settings.fac, padding="border")
-        )
+        self.fac = correlation(settings)
 
     def forward(self, features: Features, *, trace: Trace | None = None) -> Features:
         forward, backward = features["flow0"][:, :2], features["flow1"][:, 2:]
         own = torch.cat([features["features0"], features["features1"]])
-        bolstered0, bolstered1 = self.bolster(own, torch.cat([forward, backward]).detach(), trace).chunk(2)
+        bolstered0, bolstered1 = bolster(self.fac, own, torch.cat([forward, backward]).detach(), trace).chunk(2)
         sharp0, blurry0, _, before = features["grey0"].split(1, dim=1)
         sharp1, blurry1, after, _ = features["grey1"].split(1, dim=1)
         greys = torch.cat([sharp0, sharp1, before, blurry0, blurry1, after], dim=1)
@@ -33,9 +29,13 @@ class Lite2Encoder(PairEncoder):
         fade = enlarge(torch.maximum(features["fading0"], features["fading1"]), FLOW_SCALE)
         velocity, near = match_blobs(features["blobs0"], features["blobs1"])
         objects = [up(near, CELL) * features[f"loose{side}"] for side in (0, 1)]
+        logits = features["overlay0"], features["overlay1"]
+        together = (logits[0] + logits[1] + features["opinion0"] + features["opinion1"]) * 0.5
+        # An overlay's soft rim changes with the picture, and a codec adds to that. Beside a sure pixel, less will do.
+        together = together + 3 * ramp(F.max_pool2d(together, 3, 1, 1), 0, 2)
         rims = [F.max_pool2d(mask, 3, 1, 1) for mask in objects]
         layer0, layer1 = (
-            torch.cat([features[f"sharp{side}"], 1 - 0.98 * torch.maximum(features[f"hidden{side}"], up(rim))], dim=1)
+            torch.cat([features[f"sharp{side}"], 1 - 0.98 * torch.maximum(hidden_share(logits[side]), up(rim))], dim=1)
             for side, rim in enumerate(rims)
         )
         moving = torch.maximum(features["moving0"], features["moving1"])
@@ -50,15 +50,6 @@ class Lite2Encoder(PairEncoder):
             "bolstered1": bolstered1,
             "greys": greys,
             "small_greys": shrink(greys, 2),
-            "keep": torch.maximum(torch.maximum(features["kept0"], features["kept1"]), fade),
+            "keep": torch.maximum(kept_share(torch.maximum(together, torch.minimum(*logits))), fade),
             "active": moving * (1 - up(near, CELL // 2)),
         }
-
-    def bolster(self, own: Tensor, flows: Tensor, trace: Trace | None) -> Tensor:
-        """Unlike the paper, a frame's own features always stay: a gate that shuts would never learn again."""
-        if self.fac is None:
-            return own
-        found, weight = self.fac(own, swap_halves(self.fac.key(own)), flows)
-        if trace is not None:
-            trace["fac_weight0"], trace["fac_weight1"] = weight.chunk(2)
-        return (own + found) * 0.5

@@ -13,6 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from demfi.model.lite.filters import box, enlarge, luma, mix, ramp, shrink, smooth
+from demfi.model.lite.layers import up
+from demfi.model.lite.motion import swap_halves
 from demfi.model.ops import positions, warp
 
 CELL = 8
@@ -35,16 +37,17 @@ class Blobs(NamedTuple):
     blue: Tensor
 
 
-def unexplained(frame: Tensor, neighbours: Tensor, aligned: Tensor, real: Tensor) -> Tensor:
+def unexplained(frame: Tensor, neighbours: Tensor, aligned: Tensor, changes: Tensor) -> Tensor:
     """At half size: 1 where neither neighbour shows what `frame` does, in place or along the flow.
 
-    The other arguments are batches of 2N. A neighbour that is not `real` only repeats the frame, and the frame's
-    local mean stands in for it.
+    The other arguments are batches of 2N, and `changes` is each neighbour's squared difference on the flow grid.
+    Where one neighbour only repeats the frame, as at the end of a shot, the frame's local mean stands in for it.
     """
     own = torch.cat([frame, frame])
     distances = torch.minimum(luma((neighbours - own).abs()), luma((aligned - own).abs()))
     contrast = luma((frame - enlarge(smooth(shrink(frame, 4)), 4)).abs())
-    distances = mix(torch.cat([0.6 * contrast] * 2), distances, enlarge(real, 2))
+    real = ramp(box(shrink(changes, CELL // 2), 2 * REACH + 1), 0, 1e-9)
+    distances = mix(distances, torch.cat([0.6 * contrast] * 2), up((1 - real) * swap_halves(real), CELL))
     return ramp(torch.minimum(*distances.chunk(2)), 0.06, 0.12)
 
 

@@ -1,5 +1,7 @@
 """What must not be moved: overlays, such as subtitles, letterboxes and fences, and pictures that only fade."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -37,9 +39,18 @@ class OverlayFinder(nn.Module):
         return 4 * (F.pixel_shuffle(offsets, 2) + own_part + bias) - 7
 
 
+def second_opinion(unmoved: Sequence[Tensor], moved: Sequence[Tensor]) -> Tensor:
+    """What to add to the logit once the flow is known: an overlay matches its neighbours in place, and not along it.
+
+    The arguments are the frame's differences from its two neighbours, in grey.
+    """
+    in_place, along = torch.maximum(*(x.abs() for x in unmoved)), torch.minimum(*(x.abs() for x in moved))
+    return (2 * torch.log((along + 0.01) / (in_place + 0.01)) - 3 + 4 * along).clamp(-3, 3)
+
+
 def kept_share(logit: Tensor) -> Tensor:
     """How far a pixel is copied from the input. It is 1 before `hidden_share` starts, so no filling-in shows."""
-    return ramp(logit, -3, 0)
+    return ramp(logit, -1, 0)
 
 
 def hidden_share(logit: Tensor) -> Tensor:

@@ -5,23 +5,23 @@ from torch import Tensor, nn
 
 from demfi.bundle.settings import ModelSettings
 from demfi.model.blocks import conv
-from demfi.model.lite.filters import curvatures, enlarge, luma, mix, squash
-from demfi.model.lite.layers import silent, up, weighted_sum
+from demfi.model.lite.filters import curvatures, enlarge, luma, mix
+from demfi.model.lite.layers import up
 from demfi.model.lite.motion import FLOW_SCALE
-from demfi.model.lite.synthesizer import MATCH_CUES, LiteBooster, MotionHead, match
+from demfi.model.lite.synthesizer import MATCH_CUES, LiteBooster, MotionHead, Retouch, gather, match
 from demfi.model.lite2.objects import object_cover
+from demfi.model.lite2.stillness import kept_share
 from demfi.model.ops import blend_share, warp
 from demfi.model.stages import Features, Frames, Synthesizer, Trace
 
 
-def blend_layers(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+def blend_layers(features: Features, motion: Tensor, cover: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """The two sharp frames warped to t: their mix, and their difference.
 
-    Small fast objects move at their own velocity. What lies behind one in a frame, or behind an overlay, is taken
-    from the other frame.
+    Within `cover`, small fast objects move at their own velocity. What lies behind one in a frame, or behind an
+    overlay, is taken from the other frame.
     """
     flows, velocity = enlarge(FLOW_SCALE * motion[:, :4], FLOW_SCALE), up(2 * features["object_velocity"])
-    cover = object_cover(features["objects0"], features["objects1"], features["object_velocity"], t)
     first, seen0 = warp(features["layer0"], mix(flows[:, :2], -t * velocity, cover), "border").split([3, 1], dim=1)
     second, seen1 = warp(features["layer1"], mix(flows[:, 2:], (1 - t) * velocity, cover), "border").split(
         [3, 1], dim=1
@@ -32,44 +32,32 @@ def blend_layers(features: Features, motion: Tensor, t: Tensor) -> tuple[Tensor,
     return second + weight / (weight + (1 - share) * seen1.detach()) * error, error
 
 
-def with_still_parts(features: Features, moved: Tensor, t: Tensor) -> Frames:
+def with_still_parts(features: Features, moved: Tensor, cover: Tensor, t: Tensor) -> Frames:
     """Overlays and fades come from the input frames, by a cross-fade."""
     keep = features["keep"]
     return Frames(
-        mix(features["sharp0"], features["frame0"], keep),
-        mix(moved, features["frame0"] + t * features["to_next0"], keep),
-        mix(features["sharp1"], features["frame1"], keep),
+        mix(features["sharp0"], features["frame0"], torch.maximum(keep, kept_share(features["overlay0"]))),
+        mix(moved, features["frame0"] + t * features["to_next0"], keep * (1 - cover)),
+        mix(features["sharp1"], features["frame1"], torch.maximum(keep, kept_share(features["overlay1"]))),
     )
 
 
-class Lite2Decoder(nn.Module):
-    """Where the flow fails, it falls back on a filter over time. Elsewhere it restores what warping softened."""
-
-    def __init__(self, *, channels: int) -> None:
-        super().__init__()
-        fine = channels // 2
-        self.widen = conv(channels, fine, 1)
-        self.stem = conv(7, fine)
-        self.head = silent(conv(fine, 7))
-
-    def forward(self, features: Features, hidden: Tensor, signals: Tensor, motion: Tensor, t: Tensor) -> Tensor:
-        mixed, error = blend_layers(features, motion, t)
-        fine = torch.relu(self.stem(signals) + up(self.widen(hidden)))
-        weights = enlarge((self.head(fine).float() * up(features["active"])).contiguous(), 2)
+class Lite2Decoder(Retouch):
+    def forward(self, features: Features, hidden: Tensor, signals: Tensor, mixed: Tensor, error: Tensor) -> Tensor:
         over_time = [features["frame0"] - mixed, features["to_previous0"], features["to_next0"], features["to_next1"]]
-        sharpening = weighted_sum(weights[:, :2], curvatures(luma(mixed)))
-        return mixed + sharpening + weighted_sum(weights[:, 2:], [error, *over_time])
+        differences = [*curvatures(luma(mixed)), error, *over_time]
+        return mixed + self.correction(hidden, signals, differences, up(features["active"]))
 
 
 class Lite2Synthesizer(Synthesizer):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         channels = settings.channels
-        self.refine = nn.Sequential(conv(channels + MATCH_CUES + 6, channels), nn.ReLU())
+        self.refine = nn.Sequential(conv(2 * channels + MATCH_CUES + 9, channels), nn.ReLU())
         self.head = MotionHead(channels=channels)
         if settings.train_boosts:
             self.booster = LiteBooster(channels=channels)
-            self.decoder = Lite2Decoder(channels=channels)
+            self.decoder = Lite2Decoder(channels=channels, blocks=settings.residual_blocks, detail=False)
 
     def forward(
         self,
@@ -83,25 +71,20 @@ class Lite2Synthesizer(Synthesizer):
     ) -> list[Frames]:
         active = features["active"]
         motion = torch.cat([flows_t, torch.zeros_like(active)], dim=1)
-        flows, velocity = features["flows"], flows_t[:, 2:] - flows_t[:, :2]
-        inputs = [
-            warp(features["bolstered0"], flows_t[:, :2].detach(), "border"),
-            warp(features["bolstered1"], flows_t[:, 2:].detach(), "border"),
-            match(features["small_greys"], motion.detach(), t, 1)[1],
-            squash(torch.cat([velocity, flows[:, :2] - velocity, flows[:, 2:] + velocity], dim=1)),
-        ]
-        hidden = self.refine(torch.cat(inputs, dim=1))
+        cues = match(features["small_greys"], motion.detach(), t, 1)[1]
+        hidden = self.refine(gather(features["bolstered0"], features["bolstered1"], features["flows"], motion, cues))
         motions = [self.head(hidden, motion, t, active)]
 
+        cover = object_cover(features["objects0"], features["objects1"], features["object_velocity"], t)
         pictures = []
         if every_boost or not boosts:
-            pictures.append(blend_layers(features, motions[0], t)[0])
+            pictures.append(blend_layers(features, motions[0], cover, t)[0])
         for boost in range(1, boosts + 1):
             signals, cues = match(features["greys"], motions[-1].detach(), t)
             hidden, motion = self.booster(hidden, cues, motions[-1], t, active)
             motions.append(motion)
             if every_boost or boost == boosts:
-                pictures.append(self.decoder(features, hidden, signals, motion, t))
+                pictures.append(self.decoder(features, hidden, signals, *blend_layers(features, motion, cover, t)))
         if trace is not None:
             trace.update({f"motion{boost}": motion for boost, motion in enumerate(motions)})
-        return [with_still_parts(features, picture, t) for picture in pictures]
+        return [with_still_parts(features, picture, cover, t) for picture in pictures]

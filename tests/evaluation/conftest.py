@@ -1,0 +1,1 @@
+from tests.train.conftest import data, tiny_weights  # noqa: F401
