@@ -7,7 +7,7 @@ CONDA_FORGE := $(BIN)/python tests/tools/conda_forge.py
 # The tests start hundreds of processes, and each would compile what it imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test types suite gpu-report builtin wine
+.PHONY: demo test types suite gpu-report builtin wine triton cpp
 
 demo: .venv/.demo
 	$(BIN)/demfi demo
@@ -27,13 +27,21 @@ suite: .venv/.dev .venv/.tools
 gpu-report: .venv/.dev .venv/.tools
 	$(BIN)/demfi bench --report gpu-report.md --overwrite
 
-# After demfi/builtin/lite.safetensors or the lite network changes.
+# After demfi/builtin/lite.safetensors or its network changes.
 builtin: .venv/.dev
 	$(BIN)/python -m demfi.export.builtin
 
 # The wheel in a Windows Python. It needs Wine, and is no part of `make test`.
 wine: .venv/.dev .venv/.tools
 	$(BIN)/pytest -q tests/windows/under_wine.py
+
+# A real Triton server on the CPU. Like `cpp`, it is no part of `make test`.
+triton: .venv/.triton
+	PATH="$(CURDIR)/$(BIN):$$PATH" PYTHONPATH=$(TOOLS)/triton-client TRITON_PACKAGES=$(TOOLS)/triton \
+		$(BIN)/pytest -q tests/deploy/with_triton.py
+
+cpp: .venv/.cpp
+	CPP_PREFIX=$(TOOLS)/cpp $(BIN)/pytest -q -s tests/deploy/with_cpp.py
 
 $(BIN)/pip:
 	"$(PYTHON)" -m venv .venv
@@ -53,4 +61,14 @@ $(BIN)/pip:
 	$(CONDA_FORGE) $(TOOLS)/ffmpeg "ffmpeg 5.1.* gpl*"
 	ln -sf ../tools/ffmpeg/bin/ffmpeg ../tools/ffmpeg/bin/ffprobe $(BIN)/
 	command -v c++ >/dev/null || { $(CONDA_FORGE) $(TOOLS)/cxx cxx-compiler && ln -sf ../tools/cxx/bin/c++ $(BIN)/; }
+	touch $@
+
+# Only the server is taken from this wheel, whose Python side needs NumPy 1.
+.venv/.triton: | .venv/.dev .venv/.tools
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(TOOLS)/triton --no-deps nvidia-pytriton==0.7.0
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(TOOLS)/triton-client --no-deps tritonclient grpcio python-rapidjson
+	touch $@
+
+.venv/.cpp: | .venv/.dev .venv/.tools
+	$(CONDA_FORGE) $(TOOLS)/cpp cmake "onnxruntime-cpp * *cpu" nlohmann_json
 	touch $@

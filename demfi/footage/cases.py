@@ -74,7 +74,7 @@ def letterbox(texture: Texture, random: np.random.Generator, speed: int) -> Case
 
 def fence(texture: Texture, random: np.random.Generator, speed: int) -> Case:
     bars = np.zeros((HEIGHT, WIDTH, 4), np.uint8)
-    bars[:, np.arange(WIDTH) % (speed + random.integers(5, 12)) < 3] = (*[random.choice([25, 225])] * 3, 255)
+    bars[:, np.arange(WIDTH) % (speed + random.integers(5, 12)) < 3] = [int(random.choice([25, 225]))] * 3 + [255]
     return _over_a_pan(texture(random), -speed, Image.fromarray(bars), np.s_[:, :])
 
 

@@ -53,7 +53,7 @@ def split_windows(weights: list[np.ndarray], share: float, span: int) -> tuple[l
             train[index], test[index] = test[index], train[index]
         return train, test
     own = weights[usable[0]]
-    border = min(round((1 - share) * len(own)), np.flatnonzero(own)[-1])
+    border = min(round((1 - share) * len(own)), int(np.flatnonzero(own)[-1]))
     if border >= span and own[: border - span + 1].any():  # A shorter video has nothing to spare.
         train[usable[0]][border - span + 1 :], test[usable[0]][border:] = 0, own[border:]
     return train, test

@@ -77,7 +77,7 @@ def _panel(draw: ImageDraw.ImageDraw, random: np.random.Generator, size: int, sc
     shape((*corner, *(corner + random.uniform(0.06, (0.8, 0.4)) * size)), _colour(random))
     if random.random() < 0.7:
         words, height = "".join(random.choice(LETTERS, 8)), scale * int(random.integers(9, 22))
-        draw.text(tuple(corner + 3), words, _colour(random), _font(height))
+        draw.text((corner[0] + 3, corner[1] + 3), words, _colour(random), _font(height))
 
 
 def _fence(draw: ImageDraw.ImageDraw, random: np.random.Generator, size: int, scale: int) -> None:

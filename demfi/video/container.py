@@ -5,7 +5,7 @@ import sys
 import warnings
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import av
 from av.container import Container, InputContainer, OutputContainer
@@ -69,7 +69,7 @@ def open_output(path: Path, muxer: str, options: dict[str, str] | None = None) -
 
 def clock_may_jump(container: Container) -> bool:
     """In MPEG-TS and the like, a leap in the timestamps is a join between recordings, not a pause."""
-    return bool(container.format.flags & cast(int, av.format.Flags.ts_discont.value))
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)
 
 
 def main_video(container: InputContainer, name: str | Path) -> VideoStream:

@@ -26,7 +26,7 @@ class Encoder:
     params: str | None = None  # The option that takes the library's own `key=value:...` list.
 
 
-_X265_NARROW = 64  # In narrower pictures, x265's B-frames write past their buffers and can end the process.
+_X265_NARROW = 64  # In narrower pictures, x265's CU-tree writes past its buffers and can end the process.
 # A constant quantiser, since NVENC's `cq` keeps a cap on the bit rate and takes 0 for "automatic".
 _NVENC = {"preset": "p5", "tune": "hq", "rc": "constqp"}
 # `stitchable` and `info=0` keep the headers the same in every segment, on any machine.
@@ -99,7 +99,7 @@ def encoder_options(name: str, picture: Picture, quality: Quality, *, constant_r
     if not constant_rate and encoder.codec in ("h264", "hevc"):
         layers.append({"bf": "0"})  # MP4 times frames in the order stored, so reordering them would change the length.
     if name == "libx265" and picture.width < _X265_NARROW:
-        layers.append({"bf": "0"})
+        layers.append({"x265-params": "cutree=0"})
     if picture.hdr and encoder.params:
         layers.append({encoder.params: _hdr_params(encoder.params, picture.hdr)})
     options: dict[str, str] = {}

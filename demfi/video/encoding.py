@@ -61,7 +61,7 @@ class Encoding:
         options = dict(self.options)
         if self.threads and (own := _THREAD_PARAMS.get(self.encoder)):
             options[own[0]] = ":".join(filter(None, [f"{own[1]}={self.threads}", options.get(own[0])]))
-        context.options = options
+        context.options = {**options}
         self.stated_colour.tag(context)
 
     def new_encoder(self, rate: Fraction) -> VideoCodecContext:

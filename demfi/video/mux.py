@@ -155,6 +155,6 @@ def _carry(source: InputContainer, copiers: dict[int, StreamCopier], retiming: R
             if retiming.end_s is not None and (packet.dts or 0) * packet.time_base > retiming.end_s + _INTERLEAVE_S:
                 break
             if packet.size:
-                yield from copiers[packet.stream.index].feed(packet)
+                yield from copiers[packet.stream_index].feed(packet)
     for copier in copiers.values():
         yield from copier.feed(None)

@@ -115,6 +115,7 @@ class VideoFile:
             return
         container = open_input(self._given.path)
         stream = container.streams[self.stream_index]
+        assert isinstance(stream, av.VideoStream)
         for other in container.streams:
             if other is not stream:
                 other.discard = av.stream.Discard.all

@@ -142,7 +142,7 @@ class Cover:
     def __init__(self, source: Stream, output: OutputContainer, picture: bytes) -> None:
         self._stream = None
         if output.format.name == "matroska":
-            kind = "png" if source.codec_context.name == "png" else "jpeg"
+            kind = "png" if picture.startswith(b"\x89PNG") else "jpeg"
             name, mimetype = (
                 source.metadata.get("filename", f"cover.{kind}"),
                 source.metadata.get("mimetype", f"image/{kind}"),

@@ -119,6 +119,7 @@ def _rehearse(
         if like is not None:
             label_like(stream, like)
             stream.disposition = 0  # type: ignore[assignment]
+        assert stream.codec_context.format is not None
         silence = av.AudioFrame(stream.codec_context.format.name, "mono", 4096)
         silence.planes[0].update(bytes(silence.planes[0].buffer_size))
         silence.sample_rate, silence.pts = 48000, 0

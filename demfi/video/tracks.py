@@ -110,7 +110,7 @@ def _rehearse(path: str, track: Track, target: Format, retiming: Retiming) -> bo
             copier = open_carrier(path, source, track, output, whole)
             output.start_encoding()
             packets = (
-                p for p in islice(source.demux(), _REHEARSED_PACKETS) if p.size and p.stream.index == track.index
+                p for p in islice(source.demux(), _REHEARSED_PACKETS) if p.size and p.stream_index == track.index
             )
             for packet in islice(packets, 4):
                 output.mux(list(copier.feed(packet)))

@@ -58,9 +58,9 @@ def test_a_pyav_without_nvenc_uses_software_or_says_so(monkeypatch, probes):
         choose_encoding(PICTURE, MP4, Quality(codec="hevc_nvenc"))
 
 
-def test_x265_gets_no_b_frames_in_a_picture_so_narrow_that_they_corrupt_its_memory(probes):
+def test_x265_gets_no_cu_tree_in_a_picture_so_narrow_that_it_corrupts_its_memory(probes):
     narrow, usual = (choose_encoding(replace(PICTURE, width=width), MP4, Quality(codec="hevc")) for width in (48, 64))
-    assert (narrow.options.get("bf"), usual.options.get("bf")) == ("0", None)
+    assert ["cutree=0" in each.options["x265-params"] for each in (narrow, usual)] == [True, False]
 
 
 @pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid() != 0, reason="only root may take real-time priority")
