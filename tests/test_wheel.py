@@ -56,10 +56,11 @@ def test_it_is_small_and_holds_every_file_of_the_package(wheel, tmp_path):
 
 
 @pytest.mark.parametrize("minor", [11, 12, 13], ids="3.{}".format)
-def test_the_cpu_extra_alone_runs_the_main_job(wheel, interpreters, tmp_path, minor):
+def test_the_cpu_extra_alone_runs_the_main_job(wheel, interpreters, tmp_path, monkeypatch, minor):
     demfi = install(tmp_path, interpreters, minor, f"{wheel}[cpu]")
     run_the_main_job(demfi, tmp_path)
     assert "calibrate" in run(demfi, "--help", cwd=tmp_path).stdout
+    monkeypatch.setenv("DEMFI_CACHE", str(tmp_path / "cache"))  # Other tests export these weights.
     weights = STORED / "run/weights.safetensors"
     assert "`export` extra" in run(demfi, "run", "in.mp4", "b.mp4", "--model", weights, status=2, cwd=tmp_path).stderr
 

@@ -13,6 +13,7 @@ from av.video.frame import VideoFrame
 from numpy.lib.stride_tricks import sliding_window_view
 
 from demfi.video.colour import bit_depth, plane_array
+from demfi.video.filters import progressive
 
 _NOISE = 6  # In 8-bit levels. Smaller differences count for nothing.
 _STILL = 0.004  # A mean difference, past the noise, below which nothing can be said to move.
@@ -91,7 +92,10 @@ def find_cadence(frames: Iterable[VideoFrame]) -> tuple[bool, list[Picked]] | No
         cost, states, starts = _likeliest(comb.clip(0, 3), change.clip(0, 3), _VIDEO_COST + (repeated | ~moving))
         on_beat = repeated & (states == _THREE_C)
         # Pure film has one in five fields. Grain can pass for motion, and a sharp picture can hide a slight comb.
-        if any(on_beat[where].sum() >= max(2, where.sum() / 10) for where in (moving, motion > _STILL)):
+        # Without a comb, repeats prove something only if they keep to the beat: slow motion has them anywhere.
+        changing = motion > _STILL
+        keeps_beat = on_beat[changing].sum() > repeated[changing].sum() / 2
+        if any(on_beat[where].sum() >= max(2, where.sum() / 10) for where in (moving, changing & keeps_beat)):
             found.append((cost, top_first, states, starts))
     if not found:
         return None
@@ -102,7 +106,7 @@ def find_cadence(frames: Iterable[VideoFrame]) -> tuple[bool, list[Picked]] | No
 def _rows(frame: VideoFrame, *, groups: int, columns: int) -> np.ndarray:
     """Runs of three neighbouring rows from all over the picture, each from an even row: 3 x groups x columns."""
     if not frame.format.name.startswith(("yuv", "gbrp")) or frame.format.is_big_endian:
-        frame = frame.reformat(format="gray", threads=1)
+        frame = progressive(frame).reformat(format="gray", threads=1)
     bits = bit_depth(frame.format)
     luma = plane_array(frame.planes[0], bits)[:, :: max(1, frame.width // columns)]
     step = 2 * max(1, frame.height // (2 * groups))

@@ -7,6 +7,7 @@ from av.video.frame import VideoFrame
 
 from demfi.video.alpha import is_transparent
 from demfi.video.colour import FULL, Colour, bit_depth, is_yuv, plane_array
+from demfi.video.filters import progressive
 from demfi.video.light import is_linear, light_planes
 
 _BLACK, _WHITE = 16, 235
@@ -25,6 +26,7 @@ class Contents:
         """These contents and the frame's. What is already known is not looked for again."""
         if is_linear(frame):
             return self._including_light(light_planes(frame))
+        frame = progressive(frame)
         return Contents(
             transparent=self.transparent or is_transparent(frame),
             beyond_range=self.beyond_range or _is_beyond_range(frame),

@@ -35,6 +35,11 @@ def filtered(frame: VideoFrame, filters: list[Filter]) -> VideoFrame:
     return graph.vpull()
 
 
+def progressive(frame: VideoFrame) -> VideoFrame:
+    """The same pixels, not flagged as interlaced. FFmpeg converts flagged frames by fields, if their height allows."""
+    return filtered(frame, [("setparams", {"field_mode": "prog"})]) if frame.interlaced_frame else frame
+
+
 def pull_all(graph: Graph) -> Iterator[Any]:
     """What a filter graph has ready."""
     while True:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from av.video.frame import VideoFrame
 
 from demfi.video.colour import FULL, LUMA, is_yuv
-from demfi.video.filters import Filter, filtered, pull_all, video_graph
+from demfi.video.filters import Filter, filtered, progressive, pull_all, video_graph
 from demfi.video.light import LightCurve, is_linear, light_planes
 from demfi.video.picture import Picture
 
@@ -52,7 +52,7 @@ class Geometry:
         for frame, label in self._filtered(items):
             if self.wide:
                 frame.color_range = FULL
-            yield self._coded(frame) if is_linear(frame) else frame, label
+            yield self._coded(frame) if is_linear(frame) else progressive(frame), label
 
     def _coded(self, linear: VideoFrame) -> VideoFrame:
         pixels = self.light.encode(light_planes(linear))

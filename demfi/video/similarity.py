@@ -7,6 +7,7 @@ from av.video.frame import VideoFrame
 from av.video.reformatter import Interpolation, VideoReformatter
 from numpy.lib.stride_tricks import sliding_window_view
 
+from demfi.video.filters import progressive
 from demfi.video.light import LightCurve, is_linear, light_planes
 
 WIDTH, HEIGHT = 128, 72
@@ -81,6 +82,7 @@ class Thumbnailer:
         self._scaler = VideoReformatter()
 
     def __call__(self, frame: VideoFrame) -> Thumbnail:
+        frame = progressive(frame)
         shown = _preview(frame) if is_linear(frame) else frame
         small = self._scaler.reformat(shown, WIDTH, HEIGHT, "rgb24", interpolation=Interpolation.AREA, threads=1)
         return Thumbnail(small.to_ndarray(), frame)

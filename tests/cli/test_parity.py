@@ -22,7 +22,7 @@ def test_the_built_in_model_passes(cli, precision, low, high):
     assert (result.status, report["failures"], report["first_departure"]) == (0, [], None)
     assert low < report["worst_frame"]["psnr_db"] <= report["mean_psnr_db"] < high
     assert {frame["t"] for frame in report["frames"]} == {0.125, 0.5, 0.875}
-    assert {stage["stage"] for stage in report["stages"]} == {"encode", "align", "synthesize"}
+    assert {stage["stage"] for stage in report["stages"]} == {"deblur", "encode", "align", "synthesize"}
 
 
 def test_the_built_in_model_passes_in_fp16_on_real_footage(cli, media):

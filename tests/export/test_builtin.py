@@ -1,3 +1,5 @@
+import numpy as np
+
 from demfi.bundle.manifest import Bundle
 from demfi.export.builtin import FOLDER, export_builtin
 from demfi.files import sha256_file
@@ -29,3 +31,11 @@ def test_the_shipped_weights_suit_fp16():
 
 def test_the_shipped_graphs_are_what_export_writes_today(tmp_path):
     assert export_builtin(tmp_path).files == Bundle.open(FOLDER / "lite").files, STALE
+
+
+def test_the_number_of_threads_changes_no_bit():
+    pictures = []
+    for threads in (1, 3):
+        with Restorer(OrtBackend(Bundle.open(FOLDER / "lite"), threads=threads)) as net:
+            pictures.append(net.window(card_frames(352, 224), 0.375))
+    np.testing.assert_array_equal(*pictures)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.job.fakes import FourFrames, Stopped, run, stop_at
-from tests.video.clips import H264, decode, encode, pan, pattern, times, video
+from tests.video.clips import H264, decode, encode, ffmpeg, pan, pattern, times, video
 
 NTSC = "30000/1001"
 MPEG2 = "-c:v mpeg2video -q:v 2 -flags +ilme+ildct -pix_fmt yuv420p"
@@ -80,6 +80,21 @@ def test_interlaced_and_progressive_video_are_left_alone(tmp_path, notes, hold):
     frames = woven([picture(place // hold) for place in range(40)])
     assert len(times(run(encode(tmp_path / "in.mkv", frames, f"{MPEG2} -top 1", rate=NTSC), tmp_path / "a.mp4"))) == 40
     assert "pulldown" not in notes.text
+
+
+def test_slow_motion_in_which_one_field_hardly_changes_is_left_alone(tmp_path):
+    source = tmp_path / "in.mkv"
+    ffmpeg("-f lavfi -i testsrc=size=320x240:rate=30 -frames 150 -c:v libx264", source)
+    assert len(times(run(source, tmp_path / "out.mp4", factor=1))) == 150
+
+
+@pytest.mark.parametrize("deinterlace", [None, False])
+@pytest.mark.parametrize(
+    ("name", "options"), [("in.mkv", f"{MPEG2} -top 1"), ("in.mov", "-vf setfield=tff -c:v rawvideo -pix_fmt uyvy422")]
+)
+def test_interlaced_video_may_have_an_odd_number_of_rows_in_a_field(tmp_path, name, options, deinterlace):
+    source = encode(tmp_path / name, pan(0, 5, height=54), options, rate=NTSC)
+    assert len(times(run(source, tmp_path / "out.mp4", deinterlace=deinterlace))) == 10
 
 
 def test_ranges_resuming_and_turning_it_off(tmp_path):

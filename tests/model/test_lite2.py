@@ -51,6 +51,12 @@ def test_what_is_gone_unlike_slow_or_out_of_reach_is_not_matched(second):
     assert not match([(20, 20, 2, 1)], second)[1].any()
 
 
+def test_nothing_is_matched_where_much_is_unexplained():
+    crowd = [(x, 56, 7, 0.2) for x in (8, 24, 40)]
+    assert match([(20, 12, 2, 1)], [(50, 12, 2, 1)])[1].any()
+    assert not match([(20, 12, 2, 1), *crowd], [(50, 12, 2, 1), *crowd])[1][..., :3, :].any()
+
+
 def test_a_steady_change_is_a_fade_and_motion_is_not():
     picture = noise(1, 1, 32, 32)
     assert fading(-0.1 * picture, 0.1 * picture).min() == 1

@@ -21,7 +21,8 @@ def write_lossless(path, frames):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream("ffv1", 240)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "bgr0"
+        coder = stream.codec_context
+        coder.height, coder.width, coder.pix_fmt = *frames[0].shape[:2], "bgr0"
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode(None))

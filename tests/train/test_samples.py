@@ -55,7 +55,7 @@ def test_the_published_loss_sums_the_decoders_mean_l1_on_pixels_from_minus_one_t
         for frames in results
         for index, frame in enumerate(frames)
     )
-    sample = TrainingSample(frames=None, t=None, targets=targets, flows=None, exposure=None)
+    sample = TrainingSample(frames=None, t=None, targets=targets, flows=None, exposure=None, overlay=None)
     assert float(training_loss(results, {}, sample, LossSettings())) == pytest.approx(float(expected), rel=1e-5)
 
 
@@ -68,7 +68,8 @@ def test_a_sample_knows_the_exposure_that_it_was_really_given(data, kind, path, 
 
 def test_an_unknown_exposure_adds_no_loss():
     targets, estimate = torch.rand(2, 3, 3, 8, 8), torch.ones(2, 2, 2, 2, requires_grad=True)
-    sample = TrainingSample(frames=None, t=None, targets=targets, flows=None, exposure=torch.tensor([0.5, torch.nan]))
+    exposure = torch.tensor([0.5, torch.nan])
+    sample = TrainingSample(frames=None, t=None, targets=targets, flows=None, exposure=exposure, overlay=None)
     loss = training_loss([Frames(*targets.unbind(1))], {"exposure": estimate}, sample, LossSettings(exposure=2))
     loss.backward()
     assert loss.item() == pytest.approx(0.5)

@@ -1,4 +1,7 @@
-"""Rewrites that keep the result and reach the fast kernels of ONNX Runtime's CPU provider."""
+"""Rewrites that keep the result and reach the fast kernels of ONNX Runtime's CPU provider.
+
+They also make the result the same, bit for bit, on any number of threads.
+"""
 
 import itertools
 
@@ -28,6 +31,10 @@ def tune_for_cpu(model: ModelProto, size: Size | None = None) -> None:
             _sample_in_strips(build, node, _clamped(build, node.input[0], makers[node.input[1]]), strips)
         elif node.op_type == "Softmax" and attribute(node, "axis") == 1:
             _softmax_over_channels(build, node)
+        elif node.op_type in ("ReduceSum", "ReduceMean") and _reduces_channels(node, constants):
+            _add_channels(build, node.input[0], mean=node.op_type == "ReduceMean", output=node.output[0])
+        elif node.op_type == "Log":
+            _log_in_doubles(build, node)
         else:
             if is_layer(node) and node.input[1] in constants:
                 _pad_inputs(build, node, constants[node.input[1]])
@@ -64,7 +71,29 @@ def _softmax_over_channels(build: Builder, node: NodeProto) -> None:
     """The operator transposes twice, and then works on one pixel at a time."""
     op, x = build.op, node.input[0]
     powers = op("Exp", op("Sub", x, op("ReduceMax", x, build.ints(1))))
-    op("Div", powers, op("ReduceSum", powers, build.ints(1)), output=node.output[0])
+    op("Div", powers, _add_channels(build, powers), output=node.output[0])
+
+
+def _reduces_channels(node: NodeProto, constants: dict[str, TensorProto]) -> bool:
+    axes = constants.get(node.input[-1])
+    return axes is not None and numpy_helper.to_array(axes).tolist() == [1] and bool(attribute(node, "keepdims", 1))
+
+
+def _add_channels(build: Builder, x: str, *, mean: bool = False, output: str | None = None) -> str:
+    """As a matrix product. The reducing operators choose their order of adding by the number of threads."""
+    op, count = build.op, build.op("Shape", x, start=1, end=2)
+    weight = op("CastLike", build.constant(1, np.float32), x)
+    if mean:
+        weight = op("Div", weight, op("CastLike", count, x))
+    row = op("Expand", weight, op("Concat", build.ints(1), count, axis=0))
+    shape = op("Concat", op("Shape", x, end=1), build.ints(1), op("Shape", x, start=2), axis=0)
+    return op("Reshape", op("MatMul", row, op("Reshape", x, build.ints(0, 0, -1))), shape, output=output)
+
+
+def _log_in_doubles(build: Builder, node: NodeProto) -> None:
+    """In floats, the last few values of each thread's share are computed another way, which rounds differently."""
+    op, x = build.op, node.input[0]
+    op("CastLike", op("Log", op("Cast", x, to=TensorProto.DOUBLE)), x, output=node.output[0])
 
 
 def _pad_inputs(build: Builder, node: NodeProto, weight: TensorProto) -> None:

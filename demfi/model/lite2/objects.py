@@ -63,7 +63,9 @@ def find_blobs(frame: Tensor, mask: Tensor) -> Tensor:
     scatter = 2 * math.pi * (squares - x * x - y * y) / area  # 1 for a disc, and more for any other shape.
     alone = area / (25 * box(cells[:, :1], 5) + 1e-6)
     small = ramp(area, 0.02, 0.04) * ramp(area, 3.5, 2.5)
-    trust = ramp(cells[:, :1], 0, 0.01) * small * ramp(scatter, 3.5, 2.5) * ramp(alone, 0.3, 0.45)
+    # Where the flow fails all around, as in very fast motion, blobs match by chance.
+    sparse = ramp(169 * box(cells[:, :1], 13), 4.5, 3.5)
+    trust = sparse * ramp(cells[:, :1], 0, 0.01) * small * ramp(scatter, 3.5, 2.5) * ramp(alone, 0.3, 0.45)
     return torch.cat([trust, x, y, torch.log(area), colour], dim=1)
 
 

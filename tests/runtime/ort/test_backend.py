@@ -151,10 +151,14 @@ def test_threads_follow_the_usable_cores_and_end_with_the_model(monkeypatch):
     monkeypatch.setattr(host, "cpu_count", lambda: 3)
     with Restorer(OrtBackend(bundle)) as net:
         before = threads()
-        stream = net.stream(FRAMES, 2)
+        stream = net.stream(FRAMES, 2, live=True)
         next(stream)
         started = threads() - before
         assert len(started) == 3 * 2  # Each stage's session, beside the calling thread.
+        list(stream)
+        next(ahead := net.stream(FRAMES, 2))
+        ahead.close()
+        started |= threads() - before
     assert not started & threads()
 
 

@@ -44,4 +44,4 @@ def test_a_slow_reference_takes_a_fifth_of_the_time():
 def test_the_reference_uses_the_same_tiles():
     reference = CrossFade()
     Restorer(CrossFade(), tile=(64, 64), verifier=Verifier(reference)).window(noise(96, 8))
-    assert [window.frames[0].shape for window in reference.windows] == [(32, 64, 3)] * 2
+    assert [window.frames[0].shape for window in reference.windows] == [(8, 64, 3)] * 2
