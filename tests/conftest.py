@@ -3,6 +3,7 @@ import logging
 import os
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ TINY_PAPER = ModelSettings(channels=8, extraction_blocks=1, residual_blocks=1, t
 TINY_LITE = ModelSettings(
     architecture="lite", channels=8, extraction_blocks=1, residual_blocks=1, train_boosts=1, boosts=1
 )
+TINY_LITE2 = replace(TINY_LITE, architecture="lite2")
 ROOT = Path(__file__).parents[1]
 SHARED_FOLDER = "DEMFI_TEST_SHARED"
 

@@ -13,6 +13,9 @@ from demfi.train.clips import Clip
 from demfi.train.overlays import draw_overlay
 from demfi.train.recipe import Augmentation
 
+H264_OVER_OVERLAYS = 5
+"""How much likelier H.264 is where there is an overlay, which is hardest to find after it."""
+
 
 class TrainingSample(NamedTuple):
     """Pictures are float RGB in [0, 1]. A batch has one more leading axis."""
@@ -62,7 +65,7 @@ def make_sample(clip: Clip, random: np.random.Generator, settings: Augmentation)
     if random.random() < settings.compression:
         quality = int(random.integers(60, 96))
         frames = torch.stack([_compress(frame, quality) for frame in frames])
-    elif settings.h264 and random.random() < settings.h264:
+    elif settings.h264 and random.random() < settings.h264 * (H264_OVER_OVERLAYS if overlay.any() else 1):
         stored = (frames * 255).round().byte().permute(0, 2, 3, 1).numpy()
         frames = (
             torch.from_numpy(np.stack(through_h264(list(stored), int(random.integers(15, 28))))).movedim(3, 1) / 255

@@ -85,6 +85,7 @@ def test_the_cpu_form_has_only_the_fast_kind_of_sampling():
 
     assert b"border" in paddings()
     assert b"border" not in paddings(target="cpu")
+    assert count(parsed(tiny(TINY_LITE)[1], "synthesize", target="cpu"), "GatherElements")
 
 
 def test_forms_need_no_pytorch_and_are_the_same_in_another_process():

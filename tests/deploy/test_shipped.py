@@ -12,8 +12,7 @@ from demfi.errors import DemfiError
 from demfi.runtime.cuda.driver import CudaError
 from demfi.runtime.tensorrt import stored
 from tests.bundles import tiny
-from tests.conftest import TINY_PAPER
-from tests.deploy.conftest import TINY_LITE2
+from tests.conftest import TINY_LITE2, TINY_PAPER
 
 SMALL = {"reference": "onnxruntime", "size": (64, 32), "windows": 1, "times": [0.25]}
 ENGINES = ("encode.engine", "synthesize.engine")

@@ -12,8 +12,7 @@ from demfi.deploy.export import export
 from demfi.psnr import psnr
 from demfi.runtime.parity.card import card_frames
 from tests.bundles import tiny
-from tests.conftest import ROOT, TINY_PAPER
-from tests.deploy.conftest import TINY_LITE2
+from tests.conftest import ROOT, TINY_LITE, TINY_PAPER
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +50,7 @@ def decoded(path):
         (None, {"precision": "fp16"}, 2, 2, ["yuv444p"]),
         (TINY_PAPER, {}, 1, 2, ["yuv444p"]),
         (TINY_PAPER, {}, 4, 1, ["yuv444p"]),
-        (TINY_LITE2, {}, 6, 3, ["yuv444p"]),
+        (TINY_LITE, {}, 6, 3, ["yuv444p"]),
     ],
 )
 def test_it_gives_what_demfi_run_gives(program, cli, tmp_path, settings, form, count, factor, coding):

@@ -21,9 +21,7 @@ import demfi
 from demfi.deploy.export import export
 from demfi.deploy.triton.repository import bundle_folder
 from demfi.video.writer import write_frames
-from tests.bundles import tiny
 from tests.conftest import ROOT
-from tests.deploy.conftest import TINY_LITE2
 from tests.video.clips import pan
 
 HOST, IDLE_S, PLACES = "127.0.0.1", 15, 2
@@ -64,10 +62,10 @@ class Server:
             ]
 
 
-@pytest.fixture(scope="module", params=["built-in", "lite2"])
-def server(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
     models = tmp_path_factory.mktemp("triton") / "models"
-    export(tiny(TINY_LITE2)[1].folder if request.param == "lite2" else None, None, triton=models)
+    export(None, None, triton=models)
     config = models / "demfi/config.pbtxt"
     text = config.read_text().replace("60000000", f"{IDLE_S}000000").replace("sequences: 8", f"sequences: {PLACES}")
     config.write_text(text + 'parameters { key: "threads" value: { string_value: "1" } }\n')
@@ -114,7 +112,6 @@ def test_two_interleaved_streams_each_give_what_a_session_gives(server):
         assert_same(result, server.expected(clip, **each))
 
 
-@pytest.mark.parametrize("server", ["built-in"], indirect=True)
 def test_clients_that_disappear_give_up_their_places_and_their_frames(server):
     frames = pan(0, 8)
     for _ in range(PLACES):

@@ -1,7 +1,5 @@
 """The parts of lite2 that are rules, and its inheritance from lite. The shipped weights have their own tests."""
 
-import dataclasses
-
 import pytest
 import torch
 
@@ -9,9 +7,7 @@ from demfi.model.lite2.inherit import from_lite
 from demfi.model.lite2.objects import find_blobs, match_blobs, object_cover
 from demfi.model.lite2.stillness import fading, fill_in
 from tests.bundles import random_net
-from tests.conftest import TINY_LITE
-
-TINY = dataclasses.replace(TINY_LITE, architecture="lite2")
+from tests.conftest import TINY_LITE, TINY_LITE2
 
 
 def noise(*shape):
@@ -72,7 +68,7 @@ def test_what_is_hidden_does_not_reach_the_filled_in_picture():
 @torch.no_grad()
 def test_a_still_comes_back_whatever_the_weights():
     still = noise(1, 3, 32, 64)
-    net = random_net(TINY)
+    net = random_net(TINY_LITE2)
     for bias in (0, 1.3, 1.8, 5):  # From no overlay anywhere to one everywhere.
         net.deblur.overlays.head.bias[:4] = bias
         for frame in net(still.repeat(1, 4, 1, 1), torch.tensor(0.3))[-1]:
@@ -81,7 +77,7 @@ def test_a_still_comes_back_whatever_the_weights():
 
 @torch.no_grad()
 def test_it_inherits_lites_layers():
-    old, new = random_net(TINY_LITE), random_net(TINY, seed=1)
+    old, new = random_net(TINY_LITE), random_net(TINY_LITE2, seed=1)
     report = new.load_state_dict(from_lite(old.state_dict()), strict=False)
     assert {tuple(name.split(".")[:2]) for name in report.missing_keys} == {("deblur", "overlays")}
     assert not report.unexpected_keys

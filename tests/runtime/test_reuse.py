@@ -1,7 +1,6 @@
 """An architecture with a `deblur` stage: each frame is deblurred once, and the results are those of lone windows."""
 
 from contextlib import closing
-from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -19,11 +18,10 @@ from demfi.runtime.restorer import Restorer
 from demfi.runtime.tensorrt.backend import TensorRTBackend
 from demfi.runtime.tensorrt.chain import StageChain
 from tests.bundles import tiny
-from tests.conftest import TINY_LITE, TINY_PAPER
+from tests.conftest import TINY_LITE2, TINY_PAPER
 from tests.runtime.tensorrt.conftest import install_stand_in
 from tests.video.clips import encode, pan
 
-TINY_LITE2 = replace(TINY_LITE, architecture="lite2")
 NAMES = ("tensorrt", "torch", "onnxruntime")
 FRAMES = [frame / np.float32(255) for frame in card_frames(90, 32, 5)]
 

@@ -3,32 +3,27 @@
 They also make the result the same, bit for bit, on any number of threads.
 """
 
-import itertools
-
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, numpy_helper
 
+from demfi.bundle.rewrite.cpu_sampling import CpuSampler
 from demfi.bundle.rewrite.edit import Builder, attribute, prune
 from demfi.bundle.rewrite.half import is_layer
 from demfi.bundle.rewrite.simulate import simulate_quantisation
-from demfi.bundle.tensors import SIZE_MULTIPLE, Size
+from demfi.bundle.tensors import Size
 
 _BLOCK = 16
 """Channels in the blocked layout, on processors with AVX-512. Narrower inputs have a kernel of their own."""
-
-_STRIP_PIXELS = 200_000
 
 
 def tune_for_cpu(model: ModelProto, size: Size | None = None) -> None:
     simulate_quantisation(model)
     graph, build = model.graph, Builder(model.graph)
-    makers = {name: node for node in graph.node for name in node.output}
+    sampler = CpuSampler(model, build, size)
     constants = {tensor.name: tensor for tensor in graph.initializer}
-    # Even the coarsest grid has a row for every strip.
-    strips = max(1, min(size[0] * size[1] // _STRIP_PIXELS, size[1] // SIZE_MULTIPLE)) if size else 1
     for node in graph.node:
         if node.op_type == "GridSample" and attribute(node, "padding_mode") == "border":
-            _sample_in_strips(build, node, _clamped(build, node.input[0], makers[node.input[1]]), strips)
+            sampler.add(node)
         elif node.op_type == "Softmax" and attribute(node, "axis") == 1:
             _softmax_over_channels(build, node)
         elif node.op_type in ("ReduceSum", "ReduceMean") and _reduces_channels(node, constants):
@@ -41,30 +36,6 @@ def tune_for_cpu(model: ModelProto, size: Size | None = None) -> None:
             build.nodes.append(node)
     build.finish()
     prune(graph)
-
-
-def _clamped(build: Builder, image: str, stack: NodeProto) -> str:
-    """Only zero padding has a fast kernel, and a grid that is held inside the image needs no padding at all."""
-    op, held = build.op, []
-    for coordinate, axis in zip(stack.input, (3, 2), strict=True):
-        length = op("Gather", op("Shape", image), build.constant(axis, np.int64))
-        pixel = op("Reciprocal", op("Cast", length, to=TensorProto.FLOAT))
-        # Two units of rounding inside the last pixel's centre, so that no weight falls on the zeros beyond it.
-        limit = op("Relu", op("Sub", build.constant(1 - 2**-23, np.float32), pixel))
-        held.append(op("Clip", coordinate, op("Neg", limit), limit))
-    return op("Concat", *held, axis=3)
-
-
-def _sample_in_strips(build: Builder, node: NodeProto, grid: str, strips: int) -> None:
-    """The kernel allocates a table for the whole grid at each call. For a large one, that outlasts the work."""
-    op, image = build.op, node.input[0]
-    if strips == 1:
-        op("GridSample", image, grid, output=node.output[0])
-        return
-    rows = op("Shape", grid, start=1, end=2)
-    edges = [op("Div", op("Mul", rows, build.ints(index)), build.ints(strips)) for index in range(strips + 1)]
-    parts = [op("GridSample", image, op("Slice", grid, *pair, build.ints(1))) for pair in itertools.pairwise(edges)]
-    op("Concat", *parts, output=node.output[0], axis=2)
 
 
 def _softmax_over_channels(build: Builder, node: NodeProto) -> None:

@@ -17,7 +17,7 @@ from demfi.runtime.pytorch.numerics import computing
 from demfi.runtime.pytorch.steps import Steps
 from demfi.runtime.restorer import Restorer
 from tests.bundles import random_net
-from tests.conftest import TINY_LITE, TINY_PAPER
+from tests.conftest import TINY_LITE, TINY_LITE2, TINY_PAPER
 from tests.runtime.pytorch.replay import TapeRecorder
 
 RELEASED = dataclasses.replace(TINY_PAPER, fac="released")
@@ -94,8 +94,8 @@ def test_queued_passes_draw_at_most_one_window_ahead():
     assert [len(drawn) for _ in backend.run(windows())] == [2, 3, 4, 4]
 
 
-@pytest.mark.parametrize("settings", [RELEASED, TINY_LITE], ids=["released", "lite"])
-def test_each_step_compiles_whole_and_once(settings):
+@pytest.mark.parametrize(("settings", "steps"), [(RELEASED, 3), (TINY_LITE2, 4)], ids=["released", "lite2"])
+def test_each_step_compiles_whole_and_once(settings, steps):
     graphs = []
 
     def count(graph, example_inputs):
@@ -106,7 +106,7 @@ def test_each_step_compiles_whole_and_once(settings):
     backend = TorchBackend(net)
     backend._steps = Steps(compiler=count)
     assert psnr(restore(backend), restore(TorchBackend(net))) > 100
-    assert len(graphs) == 3  # Encode, St alone, and all three frames: no break in any, and no t compiled in.
+    assert len(graphs) == steps  # Any deblur, encode, St alone, and all three: no break, and no t compiled in.
 
 
 def test_a_compiler_that_fails_is_left_out(caplog):
