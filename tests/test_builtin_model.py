@@ -7,7 +7,8 @@ import pytest
 
 import demfi
 from demfi.bundle.settings import PRESETS
-from demfi.footage import street
+from demfi.footage import cases, street
+from demfi.footage.codec import through_h264
 from demfi.model.cost import count_cost
 from demfi.psnr import psnr
 
@@ -61,8 +62,44 @@ def test_sharpness_does_not_pulse_and_the_rim_is_not_dark(net):
         assert frames[edge].mean() == pytest.approx(truths[edge].mean(), abs=0.01)
 
 
+def halfway(net, kind, *, crf=None):
+    """The frames that went in, the new one between the middle two, and its truth. `demfi eval` uses other seeds."""
+    case = kind(cases.shards, np.random.default_rng(7), 8)
+    frames = [case.picture(time) for time in range(cases.FRAMES)]
+    frames = through_h264(frames, crf) if crf else frames
+    return np.array(frames[1:5]) / 255, net.window(frames[1:5], t=0.5)[1], case.picture(2.5) / 255
+
+
+@pytest.mark.parametrize("kind", [cases.subtitle, cases.letterbox, cases.fence])
+def test_an_overlay_stays_as_it_came_in(net, kind):
+    clean = halfway(net, kind)[0]
+    overlay = (clean == clean[0]).all(axis=(0, 3))
+    for crf in (None, 23):
+        frames, made, _ = halfway(net, kind, crf=crf)
+        assert psnr(made[overlay], frames[1:3].mean(axis=0)[overlay]) > 30
+
+
+def test_a_fence_is_not_warped_into_the_picture_behind_it(net):
+    frames, made, true = halfway(net, cases.fence)
+    assert psnr(made, true) > psnr(frames[1:3].mean(axis=0), true) + 6
+
+
+@pytest.mark.parametrize("crf", [None, 23])
+def test_a_small_fast_object_is_halfway(net, crf):
+    _, made, true = halfway(net, cases.ball, crf=crf)
+    found, wanted = (np.argwhere(picture[..., :2].min(axis=2) > 0.82) for picture in (made, true))
+    assert len(found) > 0.7 * len(wanted)
+    assert found.mean(axis=0) == pytest.approx(wanted.mean(axis=0), abs=1)
+
+
+@pytest.mark.parametrize("kind", [cases.fade, cases.dissolve])
+def test_a_fade_is_as_clean_as_a_cross_fade(net, kind):
+    _, made, true = halfway(net, kind)
+    assert psnr(made, true) > 45
+
+
 def test_it_stays_within_its_arithmetic_budget():
-    assert count_cost(PRESETS["lite"], width=640, height=352).macs_per_output_pixel(8) <= 60_000
+    assert count_cost(PRESETS["lite2"], width=640, height=352).macs_per_output_pixel(8) <= 60_000
 
 
 def test_the_demo_writes_its_video_and_reports_a_gain(cli, tmp_path):
