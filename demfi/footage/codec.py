@@ -13,7 +13,7 @@ def through_h264(frames: Sequence[np.ndarray], crf: int) -> list[np.ndarray]:
     stored = io.BytesIO()
     with av.open(stored, "w", "matroska") as container:
         stream = container.add_stream("libx264", 30, {"crf": str(crf), "threads": "1"})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
         container.mux(stream.encode(None))

@@ -43,9 +43,10 @@ class CpuSampler:
 
     def _in_pixels(self, name: str) -> str | None:
         for op_type in _NORMALISING:
-            if self._makers[name].op_type != op_type:
+            maker = self._makers.get(name)
+            if maker is None or maker.op_type != op_type:
                 return None
-            name = self._makers[name].input[0]
+            name = maker.input[0]
         return name
 
     def _gather(self, image: str, x: str, y: str, output: str) -> None:
