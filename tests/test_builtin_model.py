@@ -72,8 +72,11 @@ def halfway(net, kind, *, crf=None):
 
 @pytest.mark.parametrize("kind", [cases.subtitle, cases.letterbox, cases.fence])
 def test_an_overlay_stays_as_it_came_in(net, kind):
-    clean = halfway(net, kind)[0]
-    overlay = (clean == clean[0]).all(axis=(0, 3))
+    over_black, over_white = (
+        kind(lambda random, level=level: np.full_like(cases.shards(random), level), np.random.default_rng(7), 8)
+        for level in (0, 255)
+    )
+    overlay = (over_black.picture(0) == over_white.picture(0)).all(axis=2)
     for crf in (None, 23):
         frames, made, _ = halfway(net, kind, crf=crf)
         assert psnr(made[overlay], frames[1:3].mean(axis=0)[overlay]) > 30
