@@ -38,7 +38,7 @@ from demfi.runtime.ort.session import Session
 
 RIFE_MULTIPLE = 64
 WINDOWS = 4
-"""Input frames in each timed turn."""
+"""Input frames in each of RIFE's turns."""
 
 Turn = Callable[[], object]
 
@@ -145,9 +145,8 @@ def race(turns: dict[str, Turn], repeats: int) -> dict[str, float]:
     return {name: statistics.median(values[1:]) for name, values in seconds.items()}
 
 
-def demfi_turn(net: demfi.Restorer, frames: np.ndarray, factor: int) -> int:
+def demfi_turn(net: demfi.Restorer, frames: np.ndarray, factor: int, count: int) -> int:
     """A whole stream, so that no work is left running in RIFE's turn. Its start and its end count against demfi."""
-    count = 4 * WINDOWS
     for _ in net.stream(islice(back_and_forth(frames), count + 1), factor):
         pass
     return count
@@ -165,6 +164,7 @@ def main() -> None:
     parser.add_argument("--input", type=Path, help="by default a rendered sample")
     parser.add_argument("--threads", type=int, default=host.cpu_count())
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--frames", type=int, default=60, help="the length of demfi's stream in each turn")
     arguments = parser.parse_args()
     width, height = map(int, arguments.size.split("x"))
     frames = make_frames(arguments.input, (width, height))
@@ -184,7 +184,8 @@ def main() -> None:
             print(f"demfi takes {watch.peak_bytes / 1e9:.2f} GB of the GPU's memory")
         for factor in arguments.factor or (2, 8):
             turns: dict[str, Turn] = {name: partial(way, factor) for name, way in ways.items()}
-            seconds = race({"demfi": partial(demfi_turn, net, frames, factor), **turns}, arguments.repeats)
+            stream = partial(demfi_turn, net, frames, factor, arguments.frames)
+            seconds = race({"demfi": stream, **turns}, arguments.repeats)
             ours = seconds.pop("demfi")
             theirs = ", ".join(f"{factor / each:.1f} {name}" for name, each in seconds.items())
             ratio = min(seconds.values()) / ours

@@ -41,11 +41,15 @@ def unexplained(frame: Tensor, neighbours: Tensor, aligned: Tensor, changes: Ten
     """At half size: 1 where neither neighbour shows what `frame` does, in place or along the flow.
 
     The other arguments are batches of 2N, and `changes` is each neighbour's squared difference on the flow grid.
-    Where one neighbour only repeats the frame, as at the end of a shot, the frame's local mean stands in for it.
+    Where one neighbour only repeats the frame, as at the end of a shot, the other differs in two places: where an
+    object is, and where it will be or was. The first is where the frame stands out from its local mean the more.
     """
     own = torch.cat([frame, frame])
     distances = torch.minimum(luma((neighbours - own).abs()), luma((aligned - own).abs()))
-    contrast = luma((frame - enlarge(smooth(shrink(frame, 4)), 4)).abs())
+    mean = enlarge(smooth(shrink(frame, 4)), 4)
+    lone_neighbour = torch.add(*neighbours.chunk(2)) - frame
+    contrast = luma((frame - mean).abs())
+    contrast = contrast * ramp(contrast - luma((lone_neighbour - mean).abs()), -0.05, 0)
     real = ramp(box(shrink(changes, CELL // 2), 2 * REACH + 1), 0, 1e-9)
     distances = mix(distances, torch.cat([0.6 * contrast] * 2), up((1 - real) * swap_halves(real), CELL))
     return ramp(torch.minimum(*distances.chunk(2)), 0.06, 0.12)
