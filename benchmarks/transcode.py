@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -40,7 +41,7 @@ class Identity:
 
     def run(self, windows):
         for window in windows:
-            before, after = window.frames[1:3]
+            before, after = map(copy, window.frames[1:3])
             for one in window.passes:
                 yield Sharp(before, before, after) if one.ends else Sharp(None, before, None)
 
