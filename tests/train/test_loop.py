@@ -2,6 +2,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
@@ -228,6 +229,7 @@ def test_a_run_on_photos_without_a_video_library_is_killed_and_resumes_to_the_sa
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | threads)
     assert result.returncode == -9, result.stderr
     assert step(tmp_path / "killed") == 2
+    time.sleep(1)  # TensorBoard reads its files in the order of their names, which hold whole seconds.
     resumed, straight = (run(tmp_path / name, data, *PHOTOS, "steps=5") for name in ("killed", "straight"))
     assert resumed.read_bytes() == straight.read_bytes()
     assert [point.step for point in events(tmp_path / "killed").Scalars("train/loss")] == [1, 2, 3, 4, 5]

@@ -91,11 +91,11 @@ def match_blobs(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     own, other = Blobs(*first.split(1, dim=1)), Blobs(*_around(second.split(1, dim=1)))
     u, v = other.x - own.x, other.y - own.y
     colour = (other.red - own.red).abs() + (other.green - own.green).abs() + (other.blue - own.blue).abs()
-    unlike = 5 * colour + (other.log_area - own.log_area).abs()
-    likeness = other.trust * ramp(unlike, 2.6, 2)
+    unlike = 3 * colour + (other.log_area - own.log_area).abs()
+    likeness = other.trust * ramp(unlike, 2, 1.4)
     # The most alike wins, and of equals the nearest.
     distance = (u * u + v * v).clamp(max=200).sqrt()
-    u, v, likeness = _means(likeness * torch.exp(-6 * unlike.clamp(max=2.6) - 3 * distance), u, v, likeness)
+    u, v, likeness = _means(likeness * torch.exp(-6 * unlike.clamp(max=2) - 3 * distance), u, v, likeness)
     # The flow follows an object that moves less than its own width.
     fast = ramp((u * u + v * v) / torch.exp(own.log_area), 1.5, 3)
 
