@@ -53,5 +53,7 @@ def join_team(device_name: str | None) -> Iterator[Ranks]:
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Ranks(rank=distributed.get_rank(), size=size, device=device)
+        # A process that exits right after a reduction can abort, and torchrun then kills the one that is saving.
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()
